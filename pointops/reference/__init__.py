@@ -1,0 +1,25 @@
+"""Every op in plain, differentiable torch, with the same signatures, indices and distances as the kernels.
+
+They are the benchmark's baseline and the path for devices without kernels. They do not check their arguments.
+"""
+
+from .chamfer import chamfer_distance
+from .grouping import gather, group
+from .interpolation import interpolate
+from .neighbors import ball_query, knn
+from .sampling import fps, patchify
+from .tubes import tube_aggregate, tube_group, tube_query
+
+__all__ = [
+    "ball_query",
+    "chamfer_distance",
+    "fps",
+    "gather",
+    "group",
+    "interpolate",
+    "knn",
+    "patchify",
+    "tube_aggregate",
+    "tube_group",
+    "tube_query",
+]
