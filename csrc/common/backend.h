@@ -1,0 +1,178 @@
+// The kernels that a back end provides, and their arguments.
+//
+// A `void*` array holds the compute type: float, or double if `Context::wide`. Outputs arrive uninitialised
+// and kernels write every element. The caller has checked shapes and host scalars; kernels check whatever
+// lies in tensors (lengths, ptr, start, counts, indices, frames). Any size may be zero, except the
+// `dim` of Clouds.
+#pragma once
+
+#include "common/views.h"
+
+namespace pointops {
+
+// Memory and sorting from torch, on the call's device and stream. Both live until the call returns.
+class Workspace {
+ public:
+  struct Sorted {
+    const int64_t* keys;
+    const int64_t* order;
+  };
+  virtual void* allocate(int64_t bytes) = 0;
+  // Sorts stably, ascending, the first `size` keys of a block that allocate() returned.
+  virtual Sorted sort(const int64_t* keys, int64_t size) = 0;
+
+ protected:
+  ~Workspace() = default;
+};
+
+enum class Algorithm { kAuto, kScan, kTree };  // tests force one; results never depend on it
+
+struct Context {
+  bool wide;
+  int device;  // negative on the CPU
+  int threads;
+  void* stream;
+  bool deterministic;
+  Algorithm algorithm;
+  Workspace* workspace;
+};
+
+struct FpsArgs {
+  Clouds points;
+  int64_t k;
+  int64_t start;          // counts from each cloud's first point
+  const int64_t* starts;  // (count), or null to use `start` for all
+  const int64_t* counts;  // (count), or null to take k from each
+  int64_t* idx;           // (count, k)
+};
+
+// kNN, ball query and tube query: of the points with dist2 < radius2, the k nearest or the k first.
+// The result of pair (q, tap) begins at row query.start(q) * taps + tap * query.capacity(q).
+struct SearchArgs {
+  Clouds query;
+  Clouds points;
+  Pairing pairing;
+  int64_t k;
+  double radius2;  // rounded to the compute type before use; infinite for kNN
+  bool by_index;
+  bool pad_first;
+  int64_t* idx;  // (query rows * taps, k)
+  void* dist2;   // the same shape, or null
+};
+
+// Copies rows of any type.
+struct GatherArgs {
+  Slots slots;
+  const void* values;  // (sources, rows, row_bytes)
+  int64_t row_bytes;
+  const void* fill;  // one element, in host memory, for missing rows; null for zeros
+  int64_t element_bytes;
+  void* out;  // (slots, row_bytes)
+};
+
+// A grouped row holds `dim` offsets, the time offset if the pairing has frames, then `channels` features.
+struct GroupArgs {
+  Slots slots;
+  int64_t dim;
+  int64_t channels;
+  const void* points;    // (sources, rows, dim)
+  const void* centers;   // (count, queries, dim)
+  const void* features;  // (sources, rows, channels)
+  void* out;
+};
+
+// Each gradient is null when it is not wanted. With dim = 0 this is the backward pass of gather.
+struct GroupBackwardArgs {
+  Slots slots;
+  int64_t dim;
+  int64_t channels;
+  const void* grad;
+  void* grad_points;
+  void* grad_centers;
+  void* grad_features;
+};
+
+// A pair with an empty cloud or a non-finite point has a NaN loss, and -1 for all its nearest points.
+struct ChamferArgs {
+  Clouds x;
+  Clouds y;
+  bool squared;
+  void* loss;          // (count)
+  int64_t* x_nearest;  // (rows of x): an index into y, or -1
+  int64_t* y_nearest;
+};
+
+struct ChamferBackwardArgs {
+  Clouds x;
+  Clouds y;
+  bool squared;
+  const void* grad;  // (count)
+  const int64_t* x_nearest;
+  const int64_t* y_nearest;
+  void* grad_x;  // null when not wanted
+  void* grad_y;
+};
+
+// The inverse-distance mean of each query's neighbours. The pairing has no frames.
+struct InterpolateArgs {
+  Slots slots;
+  int64_t channels;
+  double power;
+  const void* dist2;     // (slots)
+  const void* features;  // (sources, rows, channels)
+  void* out;             // (count, queries, channels)
+};
+
+struct InterpolateBackwardArgs {
+  InterpolateArgs forward;  // `out` is null
+  const void* grad;
+  void* grad_dist2;  // null when not wanted
+  void* grad_features;
+};
+
+enum class Pool { kSum, kMean, kMax };
+
+// Pools (weight . offset) times or plus the features over each anchor's slots that are not missing.
+struct TubeAggregateArgs {
+  Slots slots;
+  int64_t channels;
+  bool multiply;
+  Pool pool;
+  const void* points;    // (sources, rows, 3)
+  const void* anchors;   // (count, queries, 3)
+  const void* weight;    // (channels, 3)
+  const void* features;  // (sources, rows, channels), or null to pool the offset map alone
+  void* out;             // (count, queries, taps, channels)
+};
+
+// The maximum sends its gradient to the first slot that attains it.
+struct TubeAggregateBackwardArgs {
+  TubeAggregateArgs forward;  // `out` is null
+  const void* grad;
+  void* grad_weight;
+  void* grad_features;  // null when not wanted
+  void* grad_offsets;   // (slots, 3), or null when not wanted
+};
+
+template <class Args>
+using Kernel = void (*)(const Context&, const Args&);
+
+struct Backend {
+  Kernel<FpsArgs> fps;
+  Kernel<SearchArgs> search;
+  Kernel<GatherArgs> gather;
+  Kernel<GroupArgs> group;
+  Kernel<GroupBackwardArgs> group_backward;
+  Kernel<ChamferArgs> chamfer;
+  Kernel<ChamferBackwardArgs> chamfer_backward;
+  Kernel<InterpolateArgs> interpolate;
+  Kernel<InterpolateBackwardArgs> interpolate_backward;
+  Kernel<TubeAggregateArgs> tube_aggregate;
+  Kernel<TubeAggregateBackwardArgs> tube_aggregate_backward;
+};
+
+namespace cuda {
+const Backend& backend();
+}
+
+}  // namespace pointops

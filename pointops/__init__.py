@@ -1,0 +1,38 @@
+"""Fast, exact point-cloud kernels as torch custom ops."""
+
+import pkgutil
+
+# In a checkout's root this folder hides the installed one, which holds the native module and the models.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from ._ball_query import ball_query
+from ._chamfer import chamfer_distance
+from ._fps import fps
+from ._gather import gather
+from ._group import group, tube_group
+from ._interpolate import interpolate
+from ._knn import knn
+from ._native import VERSION, build_info
+from ._patchify import patchify
+from ._tube_aggregate import tube_aggregate
+from ._tube_query import tube_query
+from .results import Neighbors, Patches, Tubes
+
+__version__ = VERSION
+__all__ = [
+    "Neighbors",
+    "Patches",
+    "Tubes",
+    "ball_query",
+    "build_info",
+    "chamfer_distance",
+    "fps",
+    "gather",
+    "group",
+    "interpolate",
+    "knn",
+    "patchify",
+    "tube_aggregate",
+    "tube_group",
+    "tube_query",
+]

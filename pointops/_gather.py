@@ -1,0 +1,55 @@
+"""Rows by index."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._group import group_backward
+from ._library import define_differentiable, needs_reference, run_reference
+from ._native import Launch
+from ._views import check_layout, slots
+
+
+def take(launch: Launch, values: Tensor, idx: Tensor, fill: float) -> Tensor:
+    check_layout("values", values, "C")
+    *source, channels = values.shape
+    view = slots(idx, source, None, values)
+    out = values.new_empty((*idx.shape, channels))
+    element = None if fill == 0 else torch.full((), fill, dtype=values.dtype, device="cpu")
+    size = values.element_size()
+    launch("gather", out, view, values.contiguous(), channels * size, element, size, out)
+    return out
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.source = inputs[0].shape[:-1]
+
+
+def gather_gradient(grad: Tensor, idx: Tensor, source: torch.Size) -> Tensor:
+    """Gathering is grouping without coordinates."""
+    return group_backward(grad, idx, None, source, 0, False, False, True)[2]
+
+
+_op = define_differentiable(
+    "gather(Tensor values, Tensor idx, Scalar fill) -> Tensor",
+    take,
+    _save,
+    lambda ctx, grad: (gather_gradient(grad, ctx.saved_tensors[0], ctx.source),),
+)
+
+
+def gather(values: Tensor, idx: Tensor, *, fill: float = 0) -> Tensor:
+    """The rows of ``values`` that ``idx`` names. Index -1 gives ``fill`` and no gradient.
+
+    Args:
+        values: ``(B, N, C)`` or, packed, ``(N, C)``, of any dtype.
+        idx: ``(B, ...)`` or, packed, any shape.
+
+    Returns:
+        ``(*idx.shape, C)``.
+    """
+    if needs_reference(values=values, idx=idx):
+        return run_reference(gather, locals())
+    return _op(values, idx, fill)

@@ -1,0 +1,135 @@
+"""Inverse-distance interpolation of features."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from ._library import define_backward, define_differentiable, needs_reference, run_reference
+from ._native import Launch
+from ._search import RAGGED, dist2_gradients, query_and_points, search
+from ._views import (
+    cast,
+    check_count,
+    check_layout,
+    check_rows,
+    check_shape,
+    compute_type,
+    optional_output,
+    reals,
+    slots,
+)
+
+
+def _describe(features: Tensor, idx: Tensor, dist2: Tensor, power: float) -> tuple[Any, ...]:
+    """The kernel's arguments up to ``out``. The last is the features, in the compute type."""
+    if not 0 <= power < math.inf:
+        raise ValueError(f"power must be finite and zero or more, got {power}")
+    dtype = compute_type(features, dist2)
+    features = reals("features", features, dtype, idx)
+    *source, channels = features.shape
+    return slots(idx, source, None, idx), channels, power, reals("dist2", dist2, dtype, idx), features
+
+
+def _run(
+    launch: Launch,
+    query: Tensor,
+    points: Tensor,
+    features: Tensor,
+    k: int,
+    power: float,
+    *ragged: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    queries, source = query_and_points(query, points, *ragged)
+    check_count("k", k)
+    check_rows("features", features, points)
+    idx, dist2 = search(launch, queries, source, k)
+    fields = _describe(features, idx, dist2, power)
+    out = fields[-1].new_empty((*query.shape[:-1], features.shape[-1]))
+    launch("interpolate", out, *fields, out)
+    return cast(out, features.dtype), idx, dist2
+
+
+def _run_backward(
+    launch: Launch,
+    grad: Tensor,
+    features: Tensor,
+    idx: Tensor,
+    dist2: Tensor,
+    power: float,
+    want_dist2: bool,
+    want_features: bool,
+) -> tuple[Tensor, Tensor]:
+    check_layout("features", features, "C")
+    if idx.dim() != features.dim():
+        raise ValueError(f"idx must have {features.dim()} dimensions, got shape {tuple(idx.shape)}")
+    check_shape("dist2", dist2, idx.shape)
+    check_shape("grad", grad, (*idx.shape[:-1], features.shape[-1]))
+    fields = _describe(features, idx, dist2, power)
+    grad = reals("grad", grad, fields[-1].dtype, idx)
+    grads = optional_output(want_dist2, grad, idx.shape), optional_output(want_features, grad, features.shape)
+    launch("interpolate_backward", grad, (*fields, None), grad, *grads)
+    return grads
+
+
+_backward = define_backward(
+    "interpolate_backward(Tensor grad, Tensor features, Tensor idx, Tensor dist2, float power, "
+    "bool want_dist2, bool want_features) -> (Tensor, Tensor)",
+    _run_backward,
+)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*inputs[:3], *output[1:])
+    ctx.power = inputs[4]
+
+
+def _differentiate(ctx: Any, grad: Any, _: None, grad_of_dist2: Tensor | None) -> tuple[Tensor | None, ...]:
+    """``dist2`` stays a differentiable output, so that the backward op is known to depend on positions."""
+    query, points, features, idx, dist2 = ctx.saved_tensors
+    needed = ctx.needs_input_grad
+    moves = needed[0] or needed[1]
+    grad_dist2, grad_features = grad_of_dist2, None
+    if grad is not None:
+        through_weights, grad_features = _backward(grad, features, idx, dist2, ctx.power, moves, needed[2])
+        grad_dist2 = through_weights if grad_dist2 is None or not moves else grad_dist2 + through_weights
+    if not moves or grad_dist2 is None:
+        return None, None, grad_features
+    return *dist2_gradients(grad_dist2, query, points, idx, needed), grad_features
+
+
+_op = define_differentiable(
+    "interpolate(Tensor query, Tensor points, Tensor features, SymInt k, float power, "
+    f"{RAGGED}) -> (Tensor, Tensor, Tensor)",
+    _run,
+    _save,
+    _differentiate,
+)
+
+
+def interpolate(
+    query: Tensor,
+    points: Tensor,
+    features: Tensor,
+    k: int = 3,
+    *,
+    power: float = 1,
+    lengths: Tensor | None = None,
+    ptr: Tensor | None = None,
+    query_lengths: Tensor | None = None,
+    query_ptr: Tensor | None = None,
+) -> Tensor:
+    """The features of each query's ``k`` nearest points, averaged with weights 1 / (distance^power + 1e-8).
+
+    Differentiable in the features and both sets of positions. A query with no neighbour gives zeros.
+
+    Args:
+        query, points: as for ``knn``.
+        features: ``(B, N, C)`` or, packed, ``(N, C)``.
+
+    Returns:
+        ``(B, M, C)`` or ``(M, C)``, in the dtype of the features.
+    """
+    if needs_reference(query=query, points=points, features=features):
+        return run_reference(interpolate, locals())
+    return _op(query, points, features, k, power, lengths, ptr, query_lengths, query_ptr)[0]

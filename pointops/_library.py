@@ -1,0 +1,109 @@
+"""Registers ops with torch, and calls them by the cheapest route that is correct."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from ._native import launch
+
+_LIBRARY = torch.library.Library("pointops", "DEF")
+_below_autograd = torch._C._AutoDispatchBelowAutograd
+
+
+def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Defines an op that has no gradient, and returns it.
+
+    ``run(launch, *arguments)`` checks, allocates and launches. Given a ``launch`` that does nothing, it is
+    also the op's fake implementation, so the two cannot disagree.
+    """
+    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    for key in ("CPU", "CUDA"):
+        _LIBRARY.impl(name, partial(run, launch), key)
+    torch.library.register_fake(f"pointops::{name}", partial(run, lambda *fields: None), lib=_LIBRARY)
+    return getattr(torch.ops.pointops, name).default
+
+
+def define_differentiable(
+    schema: str,
+    run: Callable[..., Any],
+    save: Callable[[Any, tuple[Any, ...], Any], None],
+    differentiate: Callable[..., tuple[Tensor | None, ...]],
+) -> Callable[..., Any]:
+    """Defines an op with a gradient, and returns a function that calls it.
+
+    ``save(ctx, inputs, output)`` keeps what ``differentiate(ctx, *grads)`` needs. That returns the gradients
+    of the leading inputs; the rest get none. The gradient of an unused output is None.
+    """
+    op: Any = define(schema, run)
+    name = schema.partition("(")[0]
+
+    def compute(*args: Any) -> Any:
+        with _below_autograd():
+            return op(*args)
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.set_materialize_grads(False)
+        save(ctx, inputs, output)
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        output = compute(*args)
+        setup_context(ctx, args, output)
+        return output
+
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        leading = differentiate(ctx, *grads) if any(grad is not None for grad in grads) else ()
+        needed = ctx.needs_input_grad
+        return tuple(leading[i] if i < len(leading) and need else None for i, need in enumerate(needed))
+
+    def jvp(ctx: Any, *tangents: Any) -> None:
+        raise NotImplementedError(f"pointops.{name} has no forward-mode derivative; use reverse mode")
+
+    def function(**methods: Callable[..., Any]) -> Any:
+        members = {key: staticmethod(method) for key, method in methods.items()}
+        return type(name, (torch.autograd.Function,), {**members, "generate_vmap_rule": True}).apply
+
+    # torch.func needs the form with setup_context, which costs several times as much to call.
+    record = function(forward=forward, backward=backward, jvp=jvp)
+    transform = function(forward=compute, setup_context=setup_context, backward=backward, jvp=jvp)
+    _LIBRARY.impl(name, record, "Autograd")
+
+    def call(*args: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return op(*args)
+        if torch._C._are_functorch_transforms_active():
+            return transform(*args)
+        if (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or forward_ad._current_level >= 0:
+            return op(*args) if torch.jit.is_tracing() else record(*args)
+        return compute(*args)
+
+    return call
+
+
+def define_backward(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Defines a backward op whose own gradient raises, so that a second derivative is never wrong."""
+    name = schema.partition("_backward(")[0]
+
+    def refuse(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        raise NotImplementedError(f"pointops.{name} has no second derivative; pointops.reference has one")
+
+    return define_differentiable(schema, run, lambda ctx, inputs, output: None, refuse)
+
+
+def needs_reference(**tensors: Any) -> bool:
+    """Checks that the arguments are tensors, and says whether they are on a device without kernels."""
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
+    return not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta)
+
+
+def run_reference(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Runs an op's plain-torch twin, after a pass on the meta device has checked the arguments."""
+    from . import reference
+
+    op(**torch.utils._pytree.tree_map_only(Tensor, lambda tensor: tensor.to("meta"), arguments))
+    return getattr(reference, op.__name__)(**arguments)

@@ -1,0 +1,84 @@
+"""Sampling, neighbour search and centring in one call."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from ._fps import sample, split_start
+from ._gather import gather_gradient, take
+from ._group import group_backward, group_rows
+from ._library import define_differentiable, needs_reference, run_reference
+from ._native import Launch
+from ._views import ONE_TO_ONE, Clouds, cast, check_count, clouds, compute_type, reals
+from .results import Patches
+
+
+def _run(
+    launch: Launch,
+    points: Tensor,
+    num_patches: int,
+    patch_size: int,
+    start: int,
+    starts: Tensor | None,
+    lengths: Tensor | None,
+    ptr: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    data = reals("points", points, compute_type(points), points)
+    source = clouds("points", data, lengths, ptr)
+    check_count("num_patches", num_patches, source)
+    check_count("patch_size", patch_size, source)
+    picks = sample(launch, source, num_patches, start, starts, None)
+    centers = take(launch, data, picks, math.nan)
+    queries = Clouds(centers, None, None, source.batch, num_patches, source.dim, "")
+    idx = picks.new_empty((source.batch, num_patches, patch_size))
+    launch("search", data, queries, source, ONE_TO_ONE, patch_size, math.inf, False, False, idx, None)
+    offsets = group_rows(launch, data, centers, None, idx, None)
+    return cast(centers, points.dtype), cast(offsets, points.dtype), idx, picks
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*output[2:])
+    ctx.shape = inputs[0].shape
+
+
+def _differentiate(ctx: Any, grad_centers: Any, grad_offsets: Tensor | None, *_: None) -> tuple[Tensor]:
+    idx, picks = ctx.saved_tensors
+    source, dim = ctx.shape[:-1], ctx.shape[-1]
+    if grad_offsets is None:
+        return (gather_gradient(grad_centers, picks, source),)
+    grad_points, to_centers, _none = group_backward(grad_offsets, idx, None, source, dim, True, True, False)
+    if grad_centers is not None:
+        to_centers = to_centers + grad_centers
+    return (grad_points + gather_gradient(to_centers, picks, source),)
+
+
+_op = define_differentiable(
+    "patchify(Tensor points, SymInt num_patches, SymInt patch_size, SymInt start, Tensor? starts, "
+    "Tensor? lengths, Tensor? ptr) -> (Tensor, Tensor, Tensor, Tensor)",
+    _run,
+    _save,
+    _differentiate,
+)
+
+
+def patchify(
+    points: Tensor,
+    num_patches: int,
+    patch_size: int,
+    *,
+    start: int | Tensor = 0,
+    lengths: Tensor | None = None,
+    ptr: Tensor | None = None,
+) -> Patches:
+    """Cuts clouds into patches: ``fps`` centres, their ``knn``, and each neighbour's offset from its centre.
+
+    ``points``, ``start``, ``lengths`` and ``ptr`` are those of ``fps``.
+
+    Returns:
+        ``centers (B, G, D)``, ``offsets (B, G, S, D)`` and ``idx (B, G, S)``. Where a cloud runs short, a
+        centre is NaN, an offset zero and an index -1.
+    """
+    if needs_reference(points=points):
+        return run_reference(patchify, locals())
+    return Patches(*_op(points, num_patches, patch_size, *split_start(start), lengths, ptr)[:3])

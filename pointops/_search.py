@@ -1,0 +1,64 @@
+"""What the neighbour searches share: their two batches, their kernel, and the gradient of ``dist2``."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._group import group, group_backward
+from ._native import Launch
+from ._views import ONE_TO_ONE, Clouds, check_pair, clouds, compute_type, reals
+
+RAGGED = "Tensor? lengths, Tensor? ptr, Tensor? query_lengths, Tensor? query_ptr"
+
+
+def query_and_points(query: Tensor, points: Tensor, *ragged: Tensor | None) -> tuple[Clouds, Clouds]:
+    lengths, ptr, query_lengths, query_ptr = ragged
+    dtype = compute_type(query, points)
+    queries = clouds("query", reals("query", query, dtype, points), query_lengths, query_ptr, "query_")
+    source = clouds("points", reals("points", points, dtype, points), lengths, ptr)
+    check_pair("query and points", queries, source)
+    return queries, source
+
+
+def squared_radius(radius: float) -> float:
+    if not radius >= 0:
+        raise ValueError(f"radius must be zero or more, got {radius}")
+    return radius * radius
+
+
+def search(
+    launch: Launch,
+    queries: Clouds,
+    source: Clouds,
+    k: int,
+    radius2: float = math.inf,
+    by_index: bool = False,
+    pad_first: bool = False,
+) -> tuple[Tensor, Tensor]:
+    data = queries.data
+    dist2 = data.new_empty((*data.shape[:-1], k))
+    idx = torch.empty_like(dist2, dtype=torch.int64)
+    launch("search", data, queries, source, ONE_TO_ONE, k, radius2, by_index, pad_first, idx, dist2)
+    return idx, dist2
+
+
+def dist2_gradients(
+    grad: Tensor, query: Tensor, points: Tensor, idx: Tensor, needed: tuple[bool, ...]
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the query and the points. Built from linear ops, so it can be differentiated again."""
+    weighted = group(points.to(grad.dtype), idx, query) * (2 * grad).unsqueeze(-1)
+    grad_points, grad_query, _ = group_backward(
+        weighted, idx, None, points.shape[:-1], points.shape[-1], needed[1], needed[0], False
+    )
+    return grad_query, grad_points
+
+
+def save_search(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(inputs[0], inputs[1], output[0])
+
+
+def differentiate_search(ctx: Any, _: None, grad: Tensor) -> tuple[Tensor, Tensor]:
+    query, points, idx = ctx.saved_tensors
+    return dist2_gradients(grad, query, points, idx, ctx.needs_input_grad)

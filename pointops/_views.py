@@ -1,0 +1,169 @@
+"""Checks tensors and describes them to the kernels, as the views of csrc/common/views.h."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._native import MAX_CLOUD_SIZE
+
+ONE_TO_ONE = (None, 0, 0, 1)  # the pairing of cloud b with cloud b
+
+
+class Clouds(NamedTuple):
+    data: Tensor
+    lengths: Tensor | None
+    ptr: Tensor | None
+    batch: int
+    rows: int
+    dim: int
+    prefix: str
+
+
+def exceeds(size: int, limit: int) -> bool:
+    """``size > limit``, but false while either is symbolic, so that tracing does not narrow its range."""
+    return type(size) is int and type(limit) is int and size > limit
+
+
+def check_shape(name: str, tensor: Tensor, expected: Sequence[int]) -> None:
+    if tensor.shape != tuple(expected):
+        raise ValueError(f"{name} must have shape {tuple(expected)}, got {tuple(tensor.shape)}")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_count(name: str, count: int, source: Clouds | None = None) -> None:
+    """A count is never negative, and not more than the clouds of a plain batch ``source`` hold."""
+    if exceeds(0, count) or exceeds(count, MAX_CLOUD_SIZE):
+        raise ValueError(f"{name} must be between 0 and {MAX_CLOUD_SIZE:,}, got {count}")
+    if source and source.lengths is None and source.ptr is None and exceeds(count, source.rows):
+        raise ValueError(f"{name} must be at most the number of points, {source.rows}, got {count}")
+
+
+def check_device(name: str, tensor: Tensor, like: Tensor) -> None:
+    if tensor.device != like.device:
+        raise ValueError(f"{name} must be on device {like.device} with the other inputs, got {tensor.device}")
+
+
+def compute_type(*tensors: Tensor | None) -> torch.dtype:
+    for tensor in tensors:
+        if tensor is not None and tensor.dtype is torch.float64:
+            return torch.float64
+    return torch.float32
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor if tensor.dtype is dtype else tensor.to(dtype)  # the test is far cheaper than the call
+
+
+def reals(name: str, tensor: Tensor, dtype: torch.dtype, like: Tensor) -> Tensor:
+    """A contiguous ``tensor`` of the compute type."""
+    if not tensor.dtype.is_floating_point:
+        raise TypeError(f"{name} must have a floating-point dtype, got {tensor.dtype}")
+    check_device(name, tensor, like)
+    return cast(tensor, dtype).contiguous()
+
+
+def integers(name: str, tensor: Tensor, like: Tensor, shape: Sequence[int] | None = None) -> Tensor:
+    """A contiguous int64 ``tensor``."""
+    if tensor.dtype is not torch.int64 and tensor.dtype is not torch.int32:
+        raise TypeError(f"{name} must have dtype int64 or int32, got {tensor.dtype}")
+    check_device(name, tensor, like)
+    if shape is not None:
+        check_shape(name, tensor, shape)
+    return cast(tensor, torch.int64).contiguous()
+
+
+def check_rows(name: str, tensor: Tensor, points: Tensor) -> None:
+    """``tensor`` has a row of channels for each of ``points``."""
+    if tensor.shape[:-1] != points.shape[:-1]:
+        expected = ", ".join(map(str, points.shape[:-1]))
+        raise ValueError(f"{name} must have shape ({expected}, C), got {tuple(tensor.shape)}")
+
+
+def check_layout(name: str, tensor: Tensor, width: str = "D") -> None:
+    if tensor.dim() not in (2, 3):
+        raise ValueError(f"{name} must have shape (B, N, {width}) or (N, {width}), got {tuple(tensor.shape)}")
+
+
+def check_video(video: Tensor) -> None:
+    if video.dim() != 4 or video.shape[3] != 3:
+        raise ValueError(f"video must have shape (B, T, N, 3), got {tuple(video.shape)}")
+
+
+def clouds(name: str, data: Tensor, lengths: Tensor | None, ptr: Tensor | None, prefix: str = "") -> Clouds:
+    """Describes a padded or packed batch. ``data`` comes from ``reals``."""
+    check_layout(name, data)
+    shape = data.shape
+    rows, dim = shape[-2], shape[-1]
+    if exceeds(1, dim):
+        raise ValueError(f"{name} must have at least one coordinate, got shape {tuple(shape)}")
+    if len(shape) == 3:
+        batch = shape[0]
+        if ptr is not None:
+            raise ValueError(f"{prefix}ptr needs packed {name} of shape (N, D), got {tuple(shape)}")
+        if lengths is not None:
+            lengths = integers(f"{prefix}lengths", lengths, data, (batch,))
+    elif lengths is not None:
+        raise ValueError(f"{prefix}lengths needs padded {name} of shape (B, N, D), got {tuple(shape)}")
+    elif ptr is None:
+        batch = 1
+    else:
+        ptr = integers(f"{prefix}ptr", ptr, data)
+        if ptr.dim() != 1 or exceeds(2 if exceeds(rows, 0) else 1, ptr.shape[0]):
+            raise ValueError(
+                f"{prefix}ptr must hold B + 1 offsets, 0 to {rows}, got shape {tuple(ptr.shape)}"
+            )
+        batch = ptr.shape[0] - 1
+    if exceeds(rows, MAX_CLOUD_SIZE):
+        raise ValueError(f"{name} must have at most {MAX_CLOUD_SIZE:,} rows, got {rows:,}")
+    return Clouds(data, lengths, ptr, batch, rows, dim, prefix)
+
+
+def check_pair(names: str, a: Clouds, b: Clouds) -> None:
+    """Two batches that an op compares have the same layout, number of clouds and dimension."""
+    if a.data.dim() != b.data.dim() or a.dim != b.dim:
+        raise ValueError(
+            f"{names} must be both (B, N, D) or both (N, D), with the same D, "
+            f"got shapes {tuple(a.data.shape)} and {tuple(b.data.shape)}"
+        )
+    if a.batch != b.batch:
+        hint = f" (see {a.prefix}ptr and {b.prefix}ptr)" if a.data.dim() == 2 else ""
+        raise ValueError(f"{names} must hold the same number of clouds, got {a.batch} and {b.batch}{hint}")
+
+
+def slots(idx: Tensor, source: Sequence[int], frames: Tensor | None, like: Tensor) -> tuple[Any, ...]:
+    """Describes indices into rows of shape ``source``: (N,), (B, N) or, with ``frames``, (B, T, N)."""
+    idx = integers("idx", idx, like)
+    shape = idx.shape
+    if len(source) not in ((1, 2) if frames is None else (3,)):
+        raise ValueError(f"the source must be (N,), (B, N) or, with frames, (B, T, N), got {tuple(source)}")
+    if frames is not None:
+        batch, length, rows = source
+        if len(shape) != 5 or shape[0] != batch:
+            raise ValueError(f"tubes.idx must have shape ({batch}, T', kernel, M, k), got {tuple(shape)}")
+        pairing = (integers("tubes.frames", frames, like, shape[1:3]), length, shape[1], shape[2])
+        return (idx, batch * shape[1], shape[3], shape[4], batch * length, rows, pairing)
+    batch = 1
+    if len(source) == 2:
+        batch = source[0]
+        if not shape or shape[0] != batch:
+            raise ValueError(f"idx must have shape ({batch}, ...) to match the batch, got {tuple(shape)}")
+        shape = shape[1:]
+    return (idx, batch, math.prod(shape[:-1]), shape[-1] if shape else 1, batch, source[-1], ONE_TO_ONE)
+
+
+def center_shape(idx: Tensor, frames: Tensor | None, dim: int) -> tuple[int, ...]:
+    """The shape of the centres, or anchors, that ``idx`` lists the neighbours of."""
+    shape = idx.shape
+    return (*shape[:-1], dim) if frames is None else (shape[0], shape[1], shape[3], dim)
+
+
+def optional_output(wanted: bool, like: Tensor, shape: Sequence[int]) -> Tensor:
+    """An op's outputs cannot be None, so an unwanted one is empty: its address is null to the kernel."""
+    return like.new_empty(shape if wanted else (0,))
