@@ -7,7 +7,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include_directories(csrc)
 # No compiler-chosen FMA: distances must round the same way on every target.
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno>")
 
 option(POINTOPS_SANITIZE "Build with the address and undefined-behaviour sanitisers" OFF)
 if(POINTOPS_SANITIZE)

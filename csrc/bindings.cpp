@@ -147,10 +147,10 @@ void set_isa(const std::string& name) {
 }
 
 void set_algorithm(const std::string& name) {
-  algorithm = std::map<std::string, Algorithm>{
-      {"auto", Algorithm::kAuto},
-      {"scan", Algorithm::kScan},
-      {"tree", Algorithm::kTree}}.at(name);
+  algorithm =
+      std::map<std::string, Algorithm>{
+          {"auto", Algorithm::kAuto}, {"scan", Algorithm::kScan}, {"tree", Algorithm::kTree}}
+          .at(name);
 }
 
 }  // namespace

@@ -1,0 +1,38 @@
+#include "cpu/kernels.h"
+#include "cpu/slots.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+namespace {
+
+template <class Size>
+void copy_rows(const Context& context, const GatherArgs& args, Size bytes) {
+  const int64_t rows = args.slots.rows, per_cloud = args.slots.queries * args.slots.k;
+  const Buffer<char> missing(bytes);
+  std::memset(missing.get(), 0, bytes);
+  for (int64_t at = 0; args.fill && at < bytes; at += args.element_bytes) {
+    std::memcpy(&missing[at], args.fill, args.element_bytes);
+  }
+  expect_writes(args.out, args.slots.size() * bytes);
+  parallel_for(
+      context.threads, args.slots.size(), 2 + bytes / 12.0, [&, bytes, rows](int64_t begin, int64_t end) {
+        const int64_t* const idx = args.slots.idx;
+        const char* const fill = missing.get();
+        char* const out = static_cast<char*>(args.out);
+        for (int64_t b = begin / per_cloud, slot = begin; slot < end; ++b) {
+          const char* const values = static_cast<const char*>(args.values) + b * rows * bytes;
+          for (const int64_t stop = std::min(end, (b + 1) * per_cloud); slot < stop; ++slot) {
+            copy_row(out + slot * bytes, present(idx[slot], rows) ? values + idx[slot] * bytes : fill, bytes);
+          }
+        }
+      });
+}
+
+}  // namespace
+
+void gather(const Context& context, const GatherArgs& args) {
+  if (args.row_bytes == 12) return copy_rows(context, args, Fixed<12>());
+  if (args.row_bytes == 4) return copy_rows(context, args, Fixed<4>());
+  copy_rows(context, args, args.row_bytes);
+}
+
+}  // namespace pointops::cpu::POINTOPS_ISA

@@ -1,0 +1,117 @@
+#include "common/formulas.h"
+#include "cpu/kernels.h"
+#include "cpu/slots.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+namespace {
+
+// One query's neighbours, with weights that sum to one.
+template <class T>
+class Blend {
+ public:
+  struct Term {
+    int64_t slot;
+    int64_t index;
+    T weight;
+  };
+
+  explicit Blend(const InterpolateArgs& args) : args_(args), terms_(args.slots.k) {}
+
+  POINTOPS_INLINE void read(const List& list) {
+    const Slots& slots = args_.slots;
+    Term* term = terms_.get();
+    T total = 0;
+    for (int64_t slot = list.slot; slot < list.slot + slots.k; ++slot) {
+      if (!present(slots.idx[slot], slots.rows)) continue;
+      *term = {slot, slots.idx[slot], inverse_distance(dist2(slot), T(args_.power))};
+      total += term++->weight;
+    }
+    end_ = term;
+    for (Term& each : *this) each.weight = total > 0 ? each.weight / total : 0;
+    features_ = static_cast<const T*>(args_.features) + list.source * slots.rows * args_.channels;
+  }
+  Term* begin() const { return terms_.get(); }
+  Term* end() const { return end_; }
+  T dist2(int64_t slot) const { return static_cast<const T*>(args_.dist2)[slot]; }
+  const T* features(const Term& term) const { return features_ + term.index * args_.channels; }
+
+ private:
+  const InterpolateArgs args_;
+  Buffer<Term> terms_;
+  Term* end_;
+  const T* features_;
+};
+
+template <class T>
+void forward(const Context& context, const InterpolateArgs& args) {
+  const int64_t channels = args.channels;
+  expect_writes(args.out, args.slots.count * args.slots.queries * channels * sizeof(T));
+  for_each_list(context, args.slots, 10 + channels / 6.0, [&] {
+    return [&args, channels, blend = Blend<T>(args)](const List& list) mutable {
+      blend.read(list);
+      T* const out = static_cast<T*>(args.out) + list.center * channels;
+      for_each_vector<T>(channels, [&](int64_t c, auto part) POINTOPS_LAMBDA {
+        Vec<T> sum{};
+        for (const auto& term : blend) sum += term.weight * part.load(blend.features(term) + c);
+        part.store(out + c, sum);
+      });
+    };
+  });
+}
+
+template <class T>
+void backward(const Context& context, const InterpolateBackwardArgs& args) {
+  const Slots& slots = args.forward.slots;
+  const int64_t channels = args.forward.channels;
+  const T* const grad = static_cast<const T*>(args.grad);
+  if (args.grad_features) {
+    expect_writes(args.grad_features, slots.sources * slots.rows * channels * sizeof(T));
+    for_each_share(context, slots, channels, [&](const Share share) {
+      T* const out = share.clear<T>(args.grad_features, slots.rows, channels);
+      Blend<T> blend(args.forward);
+      share.for_each_list(slots, [&](const List& list) POINTOPS_LAMBDA {
+        blend.read(list);
+        for (const auto& term : blend) {
+          if (!share.owns(term.index)) continue;
+          add_row(out + term.index * channels, grad + list.center * channels, channels, term.weight);
+        }
+      });
+    });
+  }
+  T* const out = static_cast<T*>(args.grad_dist2);
+  if (!out) return;
+  for_each_list(context, slots, 30 + channels / 6.0, [&] {
+    return [&, blend = Blend<T>(args.forward)](const List& list) mutable {
+      blend.read(list);
+      std::fill_n(out + list.slot, slots.k, T(0));
+      // Features are taken relative to the nearest neighbour's. Its weight can be all but one, and the
+      // difference from the mean would otherwise drown in rounding.
+      T mean = 0;
+      for (const auto& term : blend) {
+        const T *const own = blend.features(term), *const nearest = blend.features(*blend.begin());
+        const T* const from = grad + list.center * channels;
+        if (own == nearest) continue;
+        out[term.slot] = sum_row<T>(channels, [&](int64_t c, auto part) POINTOPS_LAMBDA {
+          return part.load(from + c) * (part.load(own + c) - part.load(nearest + c));
+        });
+        mean += term.weight * out[term.slot];
+      }
+      for (const auto& term : blend) {
+        const T slope = inverse_distance_log_slope(blend.dist2(term.slot), T(args.forward.power));
+        out[term.slot] = (out[term.slot] - mean) * term.weight * slope;
+      }
+    };
+  });
+}
+
+}  // namespace
+
+void interpolate(const Context& context, const InterpolateArgs& args) {
+  context.wide ? forward<double>(context, args) : forward<float>(context, args);
+}
+
+void interpolate_backward(const Context& context, const InterpolateBackwardArgs& args) {
+  context.wide ? backward<double>(context, args) : backward<float>(context, args);
+}
+
+}  // namespace pointops::cpu::POINTOPS_ISA

@@ -1,0 +1,39 @@
+// One target's kernels, and how they choose among their instantiations.
+#pragma once
+
+#include "common/backend.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+
+void fps(const Context&, const FpsArgs&);
+void search(const Context&, const SearchArgs&);
+void gather(const Context&, const GatherArgs&);
+void group(const Context&, const GroupArgs&);
+void group_backward(const Context&, const GroupBackwardArgs&);
+void chamfer(const Context&, const ChamferArgs&);
+void chamfer_backward(const Context&, const ChamferBackwardArgs&);
+void interpolate(const Context&, const InterpolateArgs&);
+void interpolate_backward(const Context&, const InterpolateBackwardArgs&);
+void tube_aggregate(const Context&, const TubeAggregateArgs&);
+void tube_aggregate_backward(const Context&, const TubeAggregateBackwardArgs&);
+
+// A size that is a compile-time constant on the tuned path, and an int64_t elsewhere.
+template <int N>
+struct Fixed {
+  constexpr operator int64_t() const { return N; }
+};
+
+// Calls f(T(), dim), where dim is Fixed<3> for three-dimensional floats.
+template <class T, class F>
+void with_dim(int64_t dim, F f) {
+  if constexpr (sizeof(T) == 4) {
+    if (dim == 3) return f(T(), Fixed<3>());
+  }
+  f(T(), dim);
+}
+template <class F>
+void with_type_and_dim(const Context& context, int64_t dim, F f) {
+  context.wide ? with_dim<double>(dim, f) : with_dim<float>(dim, f);
+}
+
+}  // namespace pointops::cpu::POINTOPS_ISA

@@ -1,0 +1,106 @@
+#include "cpu/runtime.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <exception>
+#include <new>
+#include <stdexcept>
+#include <string>
+
+#include "cpu/dispatch.h"
+
+namespace pointops::cpu {
+namespace {
+
+using std::to_string;
+
+using GompParallel = void (*)(void (*)(void*), void*, unsigned threads, unsigned flags);
+GompParallel gomp_parallel = nullptr;
+
+struct Job {
+  int64_t count;
+  int64_t grain;
+  void (*body)(void*, int64_t, int64_t);
+  void* state;
+  std::atomic<int64_t> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error{};
+};
+
+void work(void* shared) {
+  Job& job = *static_cast<Job*>(shared);
+  try {
+    for (int64_t begin; !job.failed && (begin = job.next.fetch_add(job.grain)) < job.count;) {
+      job.body(job.state, begin, std::min(begin + job.grain, job.count));
+    }
+  } catch (...) {
+    if (!job.failed.exchange(true)) job.error = std::current_exception();
+  }
+}
+
+constexpr int64_t kHugePage = 2 << 20;
+
+}  // namespace
+
+void use_openmp(void* address) {
+  gomp_parallel = reinterpret_cast<GompParallel>(address);
+  // A forked child inherits libgomp's pool without its threads, and would wait for them for ever.
+  pthread_atfork(nullptr, nullptr, [] { gomp_parallel = nullptr; });
+}
+
+void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, int64_t, int64_t),
+                void* state) {
+  if (!gomp_parallel) return body(state, 0, count);
+  Job job{count, grain, body, state};
+  gomp_parallel(work, &job, threads,
+                0);  // always the full team: libgomp ends the threads that one leaves out
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+void expect_writes([[maybe_unused]] void* array, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (!array || bytes < 2 * kHugePage) return;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(array);
+  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage, end = (address + bytes) & -kHugePage;
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+void* allocate_aligned(int64_t bytes) {
+  void* data;
+  if (posix_memalign(&data, 64, std::max<int64_t>(bytes, 1))) throw std::bad_alloc();
+  expect_writes(data, bytes);
+  return data;
+}
+
+void fail_value(const char* name, int64_t low, int64_t high, int64_t cloud, int64_t got) {
+  throw std::invalid_argument(std::string(name) + " must be between " + to_string(low) + " and " +
+                              to_string(high) + ", got " + to_string(got) + " for cloud " + to_string(cloud));
+}
+
+void fail_index(const char* name, int64_t index, int64_t rows) {
+  throw std::out_of_range(std::string(name) + " must hold -1 or an index below " + to_string(rows) +
+                          ", got " + to_string(index));
+}
+
+void check(const Clouds& clouds) {
+  if (!clouds.lengths && !clouds.ptr) return;
+  for (int64_t b = 0; b < clouds.count; ++b) {
+    if (clouds.valid(b)) continue;
+    const std::string prefix = clouds.prefix;
+    if (clouds.lengths) fail_value((prefix + "lengths").c_str(), 0, clouds.rows, b, clouds.lengths[b]);
+    throw std::invalid_argument(prefix + "ptr must rise from 0 to the number of rows, " +
+                                to_string(clouds.rows) + ", got " + to_string(clouds.ptr[b]) + " to " +
+                                to_string(clouds.ptr[b + 1]) + " for cloud " + to_string(b));
+  }
+}
+
+void check(const Pairing& pairing) {
+  for (int64_t pair = 0; pair < pairing.frames_out * pairing.taps; ++pair) {
+    if (!pairing.valid(pair)) fail_index("frames", pairing.frame(pair), pairing.frames_in);
+  }
+}
+
+}  // namespace pointops::cpu

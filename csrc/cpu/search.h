@@ -1,0 +1,47 @@
+// Neighbour search in one pair of clouds, which kNN, ball query, tubes, interpolation and Chamfer all use.
+#pragma once
+
+#include <optional>
+
+#include "cpu/tree.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+
+template <class T>
+struct Cloud {
+  const T* rows;
+  int64_t size;
+  int64_t dim;
+  std::optional<Tree<T>> tree{};
+
+  void build_tree(int threads) {
+    if (!tree) tree.emplace(rows, size, dim, kBlock, threads);
+  }
+};
+
+// What to find, as in SearchArgs, and where to put it: k slots per query, each index raised by `base`.
+template <class T>
+struct Request {
+  int64_t k;
+  T radius2;
+  bool by_index;
+  bool pad_first;
+  int64_t base;
+  int64_t* idx;
+  T* dist2;  // may be null
+
+  void mark_missing(int64_t begin, int64_t end) const {
+    std::fill(idx + begin * k, idx + end * k, -1);
+    if (dist2) std::fill(dist2 + begin * k, dist2 + end * k, kInfinity<T>);
+  }
+};
+
+// Roughly the work of a search, by the cheaper algorithm.
+double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
+
+// Builds the clouds' trees if they pay and are not there yet. The two may be the same object.
+template <class T>
+void find_neighbors(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
+                    int threads);
+
+}  // namespace pointops::cpu::POINTOPS_ISA

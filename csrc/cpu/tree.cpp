@@ -1,0 +1,192 @@
+#include "cpu/tree.h"
+
+#include "common/formulas.h"
+#include "cpu/kernels.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+namespace {
+
+// The left child takes the keys below `value`, and the first `ties` of those equal to it.
+template <class T>
+struct Cut {
+  T value;
+  int64_t ties;
+};
+
+// Finds the cut with `target` keys on its left, among `size` keys in [low, high] that are padded with NaN.
+// It guesses by interpolation and counts, which moves no data. Each guess pulls one end of the range in to
+// a real key, so ties end the search, and a poor guess is followed by a bisection.
+template <class T>
+Cut<T> find_cut(const T* keys, int64_t size, int64_t target, T low, T high, T* spare) {
+  using V = Vec<T>;
+  int64_t below = 0, through = size;  // how many keys are < low, and <= high
+  bool bisect = false;
+  while (low < high) {
+    if (size >= 512 && through - below <= size / 4) {  // go on with only the keys still in range
+      T* end = spare;
+      for (int64_t i = 0; i < size; i += kLanes<T>) {
+        const V v = load(keys + i);
+        end = compress(end, v, less_equal(splat(low), v) & less_equal(v, splat(high)));
+      }
+      store(end, splat(kNaN<T>));
+      keys = spare, size = through = through - below, target -= below, below = 0;
+    }
+    const int64_t range = through - below;
+    const T share = bisect ? T(0.5) : T(target - below) / T(range);
+    T guess = low * (1 - share) + high * share;
+    if (!(guess > low && guess <= high)) guess = high;
+    int64_t count = 0;
+    V last_left = splat(low), first_right = splat(high);
+    for (int64_t i = 0; i < size; i += kLanes<T>) {
+      const V v = load(keys + i);
+      count += count_lanes(less(v, splat(guess)));
+      last_left = v < guess ? max(v, last_left) : last_left;
+      first_right = v < guess ? first_right : min(v, first_right);
+    }
+    if (count == target) return {guess, 0};
+    const bool raise = count < target;
+    const T bound = min_across(raise ? first_right : -last_left)[0];
+    (raise ? low : high) = raise ? bound : -bound;
+    (raise ? below : through) = count;
+    bisect = !bisect && 8 * (through - below) > 7 * range && std::abs(count - target) > 4;
+  }
+  return {low, target - below};
+}
+
+template <class T>
+void mark_left(const T* keys, int64_t vectors, Cut<T> cut, uint16_t* left) {
+  int64_t i = 0;
+  for (; cut.ties > 0; ++i) {
+    const Vec<T> v = load(keys + i * kLanes<T>);
+    Mask chosen = less(v, splat(cut.value));
+    for (Mask tied = less_equal(v, splat(cut.value)) & ~chosen; tied && cut.ties;
+         tied &= tied - 1, --cut.ties) {
+      chosen |= tied & -tied;
+    }
+    left[i] = chosen;
+  }
+  for (; i < vectors; ++i) left[i] = less(load(keys + i * kLanes<T>), splat(cut.value));
+}
+
+// Stable. The left side is written in place, which never overtakes the reading.
+template <class T>
+POINTOPS_INLINE void partition(T* column, int64_t vectors, const uint16_t* left, void* spare) {
+  T* const aside = static_cast<T*>(spare);
+  T *to_left = column, *to_right = aside;
+  for (int64_t i = 0; i < vectors; ++i) {
+    const Vec<T> v = load(column + i * kLanes<T>);
+    const Mask chosen = left[i];
+    to_left = compress(to_left, v, chosen);
+    to_right = compress(to_right, v, chosen ^ kAllLanes<T>);
+  }
+  std::memcpy(to_left, aside, (to_right - aside) * sizeof(T));
+}
+
+}  // namespace
+
+// A node uses the part of each array that lies at its own positions, so threads share one Scratch.
+template <class T>
+struct Tree<T>::Scratch {
+  Buffer<T> spare;
+  Buffer<uint16_t> left;
+};
+
+template <class T>
+template <class Dim>
+void Tree<T>::copy_finite(const T* __restrict rows, int64_t count, Dim dim) {
+  T* __restrict columns = columns_.get();
+  Int<T>* __restrict index = index_.get();
+  const int64_t stride = stride_;
+  Int<T> broken = 0;
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t d = 0; d < dim; ++d) columns[d * stride + i] = rows[i * dim + d];
+    index[i] = i;
+    broken |= !is_finite(rows + i * dim, dim);
+  }
+  int64_t size = broken ? 0 : count;
+  for (int64_t i = size; i < count; ++i) {
+    for (int64_t d = 0; d < dim; ++d) columns[d * stride + size] = rows[i * dim + d];
+    index[size] = i;
+    size += is_finite(rows + i * dim, dim);
+  }
+  for (int64_t i = size; i < round_up(size, kBlock); ++i) {
+    for (int64_t d = 0; d < dim; ++d) columns[d * stride + i] = kNaN<T>;
+    index[i] = 0;
+  }
+  size_ = size;
+}
+
+template <class T>
+template <class Dim>
+void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& scratch) {
+  const int64_t width = leaf_size_ << level, begin = node * width, half = width / 2;
+  const int64_t size = std::min(width, size_ - begin);
+  T* const low = boxes_.get() + (first_[level] + node) * 2 * dim;
+  T* const high = low + dim;
+  if (size <= 0) {
+    std::fill(low, high + dim, kNaN<T>);
+    lowest_[first_[level] + node] = 0;
+    return;
+  }
+  const int64_t vectors = round_up(size, kBlock) / kLanes<T>;
+  T* const points = columns_.get() + begin;
+  lowest_[first_[level] + node] = index_[begin];
+  int64_t axis = 0;
+  for (int64_t d = 0; d < dim; ++d) {
+    Vec<T> least = splat(kInfinity<T>), most = -least;
+    for (int64_t i = 0; i < vectors; ++i) {
+      const Vec<T> v = load(points + d * stride_ + i * kLanes<T>);
+      least = min(v, least), most = max(v, most);
+    }
+    low[d] = min_across(least)[0], high[d] = max_across(most)[0];
+    axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
+  }
+  if (level > 0 && size > half && low[axis] < high[axis]) {
+    T* const spare = scratch.spare.get() + begin;
+    uint16_t* const left = scratch.left.get() + begin / kLanes<T>;
+    const T* const keys = points + axis * stride_;
+    mark_left(keys, vectors, find_cut(keys, size, half, low[axis], high[axis], spare), left);
+    for (int64_t d = 0; d < dim; ++d) partition(points + d * stride_, vectors, left, spare);
+    partition(index_.get() + begin, vectors, left, spare);
+  }
+  if (level == last_level) return;
+  build(level - 1, 2 * node, last_level, dim, scratch);
+  build(level - 1, 2 * node + 1, last_level, dim, scratch);
+}
+
+template <class T>
+Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads)
+    : dim_(dim),
+      leaf_size_(leaf_size),
+      stride_(round_up(count, kBlock) | kBlock),  // an odd number of blocks: columns share no cache sets
+      columns_(stride_ * dim),
+      index_(stride_) {
+  with_dim<T>(dim, [&](T, auto dim) {
+    copy_finite(rows, count, dim);
+    int64_t total = 0;
+    for (top_level_ = 0;; ++top_level_) {
+      first_[top_level_] = total;
+      total += round_up(std::max<int64_t>(nodes(top_level_), 1), 2);
+      if (nodes(top_level_) <= 1) break;
+    }
+    boxes_ = Buffer<T>(total * 2 * dim);
+    lowest_ = Buffer<Int<T>>(total);
+    Scratch scratch;
+    if (top_level_ > 0) scratch = {Buffer<T>(stride_), Buffer<uint16_t>(stride_ / kLanes<T>)};
+    // Level by level until there are enough subtrees to share out.
+    for (int level = top_level_, last_level = -1; last_level != 0; --level) {
+      last_level = threads > 1 && size_ >= 4096 && nodes(level) < 4 * threads ? level : 0;
+      const int64_t count = level == top_level_ ? 1 : round_up(nodes(level), 2);
+      const double cycles = double(leaf_size << level) * dim * (level - last_level + 1);
+      parallel_for(threads, count, cycles, [&](int64_t begin, int64_t end) {
+        for (int64_t node = begin; node < end; ++node) build(level, node, last_level, dim, scratch);
+      });
+    }
+  });
+}
+
+template class Tree<float>;
+template class Tree<double>;
+
+}  // namespace pointops::cpu::POINTOPS_ISA

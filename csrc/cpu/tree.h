@@ -1,0 +1,51 @@
+// The spatial index that every search and FPS share: a k-d tree with tight boxes and no pointers.
+//
+// A node is split along its longest side so that the left child is exactly full. So node i of a level covers
+// positions [i, i + 1) * (leaf_size << level), its children are 2i and 2i + 1, and the depth is logarithmic
+// whatever the data. Splits are stable, so within a leaf indices ascend.
+#pragma once
+
+#include "cpu/runtime.h"
+#include "cpu/simd.h"
+
+namespace pointops::cpu::POINTOPS_ISA {
+
+constexpr int kBlock = 16;  // the smallest leaf, and a multiple of every vector's length
+
+constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
+
+template <class T>
+class Tree {
+ public:
+  // `leaf_size` is kBlock times a power of two. Non-finite points are left out.
+  Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads);
+
+  int64_t size() const { return size_; }
+  int top_level() const { return top_level_; }
+  int64_t nodes(int level) const { return (size_ + (leaf_size_ << level) - 1) / (leaf_size_ << level); }
+
+  // The points in tree order, axis by axis, padded with NaN to whole blocks; and where each came from.
+  const T* column(int64_t axis) const { return columns_.get() + axis * stride_; }
+  int64_t stride() const { return stride_; }
+  const Int<T>* index() const { return index_.get(); }
+
+  // A node's low corner, then its high one. A right child without points has a box of NaN.
+  const T* box(int level, int64_t node) const { return boxes_.get() + (first_[level] + node) * 2 * dim_; }
+  // The lowest index in a node, which lets a search skip a node that could only tie.
+  Int<T> lowest(int level, int64_t node) const { return lowest_[first_[level] + node]; }
+
+ private:
+  struct Scratch;
+  template <class Dim>
+  void copy_finite(const T* rows, int64_t count, Dim dim);
+  template <class Dim>
+  void build(int level, int64_t node, int last_level, Dim dim, Scratch& scratch);
+
+  int64_t size_, dim_, leaf_size_, stride_;
+  int top_level_;
+  int64_t first_[32];
+  Buffer<T> columns_, boxes_;
+  Buffer<Int<T>> index_, lowest_;
+};
+
+}  // namespace pointops::cpu::POINTOPS_ISA
