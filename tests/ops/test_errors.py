@@ -89,9 +89,7 @@ def test_arrays_instead_of_tensors(device, op, name):
 
 
 @pytest.mark.parametrize(("op", "name"), COORDINATES)
-@pytest.mark.parametrize(
-    "change", [torch.flatten, lambda tensor: tensor[None, None]], ids=["few", "many"]
-)
+@pytest.mark.parametrize("change", [torch.flatten, lambda tensor: tensor[None, None]], ids=["few", "many"])
 def test_wrong_number_of_axes(device, op, name, change):
     check(device, op, {name: change}, ValueError, name)
 

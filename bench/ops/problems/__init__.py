@@ -1,0 +1,20 @@
+"""For each op: its call, the rivals' ways to the same result, and how to tell that they agree."""
+
+from collections.abc import Callable
+
+from . import indexing, searches, tubes
+from .problem import Problem
+
+BUILDERS: dict[str, Callable[..., Problem]] = {
+    "fps": searches.fps,
+    "knn": searches.knn,
+    "ball_query": searches.ball_query,
+    "patchify": searches.patchify,
+    "chamfer": searches.chamfer,
+    "interpolate": searches.interpolate,
+    "gather": indexing.gather,
+    "group": indexing.group,
+    "tube_query": tubes.tube_query,
+    "tube_group": tubes.tube_group,
+    "tube_aggregate": tubes.tube_aggregate,
+}

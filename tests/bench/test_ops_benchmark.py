@@ -1,0 +1,50 @@
+import json
+
+import pytest
+import torch
+
+import pointops
+from bench.ops import agreement
+from bench.ops.__main__ import main
+from bench.ops.cases import CASES
+from bench.ops.clouds import Clouds
+from bench.ops.data import tori
+from bench.ops.peers import environment
+from bench.ops.problems import BUILDERS
+
+
+def test_every_op_runs_and_agrees_and_a_missing_peer_is_named(tmp_path, monkeypatch):
+    monkeypatch.delenv("POINTOPS_DATA", raising=False)
+    monkeypatch.setitem(environment.MODULES, "cpu", ["scipy.spatial", "absent_peer"])
+    main(["--quick", "--case", "^overhead", "--out", str(tmp_path)])
+    record = json.loads((tmp_path / "ops.json").read_text())
+    assert {case["name"].split()[1] for case in record["cases"]} == set(BUILDERS)
+    for case in record["cases"]:
+        assert len(case["timings"]) >= 2
+        assert all(timing["agrees"] and not timing["error"] for timing in case["timings"]), case
+    assert "absent_peer" in record["setup"]["skipped peers"]
+    assert "generated" in record["setup"]["data"]
+    assert record["setup"]["hardware"] in (tmp_path / "ops.md").read_text()
+
+
+def test_plots(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.setitem(environment.MODULES, "cpu", [])
+    main(["--case", "small knn|sweep knn 256x128 m=32 k=1$", "--out", str(tmp_path)])
+    assert {path.name for path in tmp_path.glob("*.png")} == {"ops.png", "sweep.png"}
+
+
+def test_case_names_are_unique_and_baselines_exist():
+    names = {case.name for case in CASES}
+    assert len(names) == len(CASES)
+    assert {case.baseline for case in CASES} - {""} <= names
+
+
+def test_wrong_answers_do_not_agree():
+    torch.manual_seed(0)
+    points = tori(2, 500)
+    clouds, idx = Clouds(points), pointops.knn(points, points, 9).idx
+    assert agreement.nearest(clouds, clouds, idx[..., :8])
+    assert not agreement.nearest(clouds, clouds, idx[..., 1:])
+    assert not agreement.in_ball(clouds, clouds, 0.3, (idx + 1) % 500)
+    assert not agreement.covers(clouds, points[:, :50])
