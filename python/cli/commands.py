@@ -1,0 +1,124 @@
+"""Each command's arguments, and the function that they go to."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import torch
+from jsonargparse import ArgumentParser
+
+from .. import report, training
+from ..data.layouts import Split
+from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig
+from ..training.presets import presets_for
+from .printing import print_json, print_predictions, print_scores
+
+
+class Command(NamedTuple):
+    add_arguments: Callable[[ArgumentParser], None]
+    function: Callable[..., Any]
+    show: Callable[[Any], None] | None = None  # prints the result; such a command also takes --json
+
+
+def run(name: str, summary: str, arguments: list[str]) -> None:
+    command = COMMANDS[name]
+    parser = ArgumentParser(
+        prog=f"pointops {name}", description=summary, exit_on_error=False, allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    if command.show:
+        parser.add_argument("--json", action="store_true", help="Print JSON instead of text.")
+    # Only what was typed is passed on: a default here would override the preset.
+    given = parser.parse_args(arguments, defaults=False).as_dict()
+    show = print_json if given.pop("json", False) else command.show
+    try:
+        result = command.function(**given)
+    except torch.OutOfMemoryError as error:
+        raise ValueError("out of GPU memory; --accumulate N splits a training batch into N passes") from error
+    if show:
+        show(result)
+
+
+def _new_run(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", required=True, metavar="RUN", help="The new run's folder; it must not exist."
+    )
+    parser.add_argument("--config", metavar="FILE", help="YAML options; they override the preset's.")
+
+
+def _recipe(parser: ArgumentParser, command: str, options: type) -> None:
+    _new_run(parser)
+    parser.add_argument(
+        "--encoder", metavar="RUN", help="Start from this run's weights, size and preprocessing."
+    )
+    parser.add_argument("--preset", help=f"One of {', '.join(presets_for(command))}. Flags override it.")
+    parser.add_class_arguments(options)
+
+
+def _trained(parser: ArgumentParser) -> None:
+    parser.add_argument("run", help="A run's folder.")
+    parser.add_argument("--accelerator", type=Accelerator, default="auto", help="Where to compute.")
+
+
+def _demo(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", metavar="DIR", help="A new folder for the results; by default pointops-demo."
+    )
+
+
+def _pretrain(parser: ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", help="Datasets; their test splits are left out.")
+    _recipe(parser, "pretrain", PretrainConfig)
+
+
+def _finetune(parser: ArgumentParser) -> None:
+    parser.add_argument("data", help="A labelled dataset; its test split is left out.")
+    _recipe(parser, "finetune", FinetuneConfig)
+
+
+def _resume(parser: ArgumentParser) -> None:
+    parser.add_argument("run", help="A run's folder. Options that are not given stay as they were.")
+    parser.add_argument("--data", nargs="+", help="Where the run's datasets are now, if they have moved.")
+    parser.add_class_arguments(EngineConfig)
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    _trained(parser)
+    parser.add_argument("data", help="A labelled dataset; its classes are matched to the run's by name.")
+    parser.add_argument("--votes", type=int, default=1, help="Average over so many seeded, augmented draws.")
+    parser.add_argument(
+        "--split",
+        type=Literal["test", "validation", "train", "all"],
+        default="test",
+        help="The part of the data; validation is what the run held out.",
+    )
+
+
+def _predict(parser: ArgumentParser) -> None:
+    _trained(parser)
+    parser.add_argument("files", nargs="+", help="Files of one or more clouds.")
+
+
+def _embed(parser: ArgumentParser) -> None:
+    _trained(parser)
+    parser.add_argument("data", help="A dataset or file.")
+    parser.add_argument("--out", required=True, metavar="FILE.npz", help="It must not exist.")
+    parser.add_argument("--split", type=Split, default="all", help="The part of the data.")
+
+
+def _import(parser: ArgumentParser) -> None:
+    parser.add_argument("checkpoint", help="A .pth or .pt file, pretrained or fine-tuned.")
+    _new_run(parser)
+    parser.add_argument("--preset", required=True, help="The recipe that the checkpoint was trained with.")
+    parser.add_argument("--classes", metavar="FILE", help="Class names, one per line, if not the preset's.")
+
+
+COMMANDS = {
+    "demo": Command(_demo, report.demo, print_scores),
+    "pretrain": Command(_pretrain, training.pretrain),
+    "finetune": Command(_finetune, training.finetune),
+    "resume": Command(_resume, training.resume),
+    "evaluate": Command(_evaluate, training.evaluate, print_scores),
+    "predict": Command(_predict, training.predict, print_predictions),
+    "embed": Command(_embed, training.embed),
+    "import": Command(_import, training.import_checkpoint),
+}

@@ -1,0 +1,33 @@
+"""Results on standard output. Of several processes, only the first prints."""
+
+import json
+from typing import Any
+
+from lightning_fabric.utilities import rank_zero_only
+
+
+@rank_zero_only
+def print_json(result: Any) -> None:
+    print(json.dumps(result))
+
+
+@rank_zero_only
+def print_scores(scores: dict[str, Any]) -> None:
+    width = max(map(len, ["class", *scores["per_class"]]))
+    print(f"{'class':{width}}  clouds  accuracy  95% interval")
+    for name, entry in scores["per_class"].items():
+        print(f"{name:{width}}  {entry['count']:6}  {entry['accuracy']:8.1%}  {_interval(entry)}")
+    print(
+        f"\naccuracy {scores['accuracy']:.2%} on {scores['count']} clouds "
+        f"(95% interval {_interval(scores)}), mean over classes {scores['mean_class_accuracy']:.2%}"
+    )
+
+
+@rank_zero_only
+def print_predictions(predictions: list[dict[str, Any]]) -> None:
+    for prediction in predictions:
+        print(f"{prediction['path']}\t{prediction['label']}\t{prediction['probability']:.3f}")
+
+
+def _interval(entry: dict[str, Any]) -> str:
+    return "{:.1%} to {:.1%}".format(*entry["interval"])

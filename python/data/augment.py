@@ -1,0 +1,70 @@
+"""Augmentation of whole batches, on their device."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Rotation = Literal["none", "x", "y", "z", "any"]
+
+
+@dataclass
+class AugmentConfig:
+    """Random changes to each preprocessed cloud, in this order.
+
+    Args:
+        dropout: Up to this share of the points is replaced by copies of the first.
+        rotate: Turn by any angle about the given up axis, or to any orientation.
+        scale: Each axis is stretched by a factor between 1/scale and scale.
+        shift: Each axis is shifted by up to this much.
+        jitter: Deviation of Gaussian noise on each point, clipped at twice this.
+    """
+
+    dropout: float = 0.0
+    rotate: Rotation = "none"
+    scale: float = 1.5
+    shift: float = 0.2
+    jitter: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.dropout < 1 and self.scale >= 1 and self.shift >= 0 and self.jitter >= 0):
+            raise ValueError(
+                f"augment needs 0 <= dropout < 1, scale >= 1, shift >= 0, jitter >= 0, got {self}"
+            )
+
+
+def augment(points: Tensor, config: AugmentConfig) -> Tensor:
+    """(B, N, 3) -> a changed copy; each cloud gets its own draws."""
+    batch, size, _ = points.shape
+
+    def uniform(low: float, high: float, *shape: int) -> Tensor:
+        return points.new_empty(batch, *shape).uniform_(low, high)
+
+    if config.dropout:
+        dropped = uniform(0, 1, size, 1) < uniform(0, config.dropout, 1, 1)
+        points = torch.where(dropped, points[:, :1], points)
+    if config.rotate != "none":
+        points = _rotate(points, config.rotate)
+    points = points * uniform(1 / config.scale, config.scale, 1, 3) + uniform(
+        -config.shift, config.shift, 1, 3
+    )
+    if config.jitter:
+        points = points + config.jitter * torch.randn_like(points).clamp(-2, 2)
+    return points
+
+
+def _rotate(points: Tensor, axis: Rotation) -> Tensor:
+    """Rotate by a unit quaternion; a normalised Gaussian one is uniform over all orientations."""
+    if axis == "any":
+        quaternion = F.normalize(points.new_empty(len(points), 1, 4).normal_(), dim=-1)
+    else:
+        half_angle = points.new_empty(len(points), 1).uniform_(0, math.pi)
+        quaternion = points.new_zeros(len(points), 1, 4)
+        quaternion[..., 0], quaternion[..., 1 + "xyz".index(axis)] = half_angle.cos(), half_angle.sin()
+    real, imaginary = quaternion[..., :1], quaternion[..., 1:]
+    basis = torch.eye(3, dtype=points.dtype, device=points.device)[None]
+    turn = 2 * torch.linalg.cross(imaginary, basis)
+    return points @ (basis + real * turn + torch.linalg.cross(imaginary, turn))

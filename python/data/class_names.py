@@ -1,0 +1,27 @@
+"""Class names: from a file, and those of the benchmarks in label order."""
+
+from pathlib import Path
+
+MODELNET40 = """
+    airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser flower_pot
+    glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano plant radio range_hood sink
+    sofa stairs stool table tent toilet tv_stand vase wardrobe xbox
+""".split()  # noqa: SIM905
+
+SCANOBJECTNN = """
+    bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet
+""".split()  # noqa: SIM905
+
+
+BENCHMARKS = {"modelnet40": MODELNET40, "scanobjectnn": SCANOBJECTNN}
+
+
+def read_class_names(file: Path) -> list[str]:
+    """One name per line."""
+    try:
+        names = [line.strip() for line in file.read_text("utf-8-sig").strip().splitlines()]
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file} is not UTF-8 text") from error
+    if not all(names) or len(set(names)) < len(names):
+        raise ValueError(f"{file} must list one class per line, with no blank line between and no name twice")
+    return names

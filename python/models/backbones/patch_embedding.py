@@ -1,0 +1,43 @@
+"""The small PointNet that turns each patch into one token."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def max_over_points(features: Tensor) -> Tensor:
+    """(P, K, C) -> (P, C). As channels-last pooling it is vectorised on CPU, which `Tensor.max` is not."""
+    return F.max_pool2d(features[:, None].permute(0, 3, 1, 2), (1, features.shape[1])).flatten(1)
+
+
+class PatchEmbedding(nn.Module):
+    """Point-MAE's patch embedding, rearranged to do less work per point.
+
+    The paper's layers are: 3 -> h, BatchNorm, ReLU, h -> 2h; concatenate [patch maximum, point];
+    4h -> 4h, BatchNorm, ReLU, 4h -> width; maximum. Here the 4h -> 4h layer is split. Its pooled half
+    runs once per patch. Its per-point half follows h -> 2h with nothing in between, so the two weights
+    are multiplied first. Biases commute with a maximum and are added after it.
+    """
+
+    def __init__(self, hidden: int, width: int) -> None:
+        super().__init__()
+        self.lift = nn.Linear(3, hidden, bias=False)
+        self.lift_norm = nn.BatchNorm1d(hidden)
+        self.local = nn.Linear(hidden, 2 * hidden)
+        self.mix = nn.Linear(4 * hidden, 4 * hidden, bias=False)
+        self.mix_norm = nn.BatchNorm1d(4 * hidden)
+        self.out = nn.Linear(4 * hidden, width)
+
+    def forward(self, offsets: Tensor) -> Tensor:
+        """(B, G, K, 3) offsets from the patch centres -> (B, G, width)."""
+        batch, patches, size, _ = offsets.shape
+        by_patch = (batch * patches, size, -1)
+        x = self.lift_norm(self.lift(offsets.reshape(-1, 3))).relu_()  # (B G K, h)
+        pooled = max_over_points(F.linear(x, self.local.weight).view(by_patch)) + self.local.bias
+
+        from_pooled, from_point = self.mix.weight.chunk(2, dim=1)
+        shared = F.linear(pooled, from_pooled, from_point @ self.local.bias)  # (B G, 4h)
+        x = F.linear(x, from_point @ self.local.weight).view(by_patch) + shared[:, None]
+        x = self.mix_norm(x.flatten(0, 1)).relu_()  # (B G K, 4h)
+
+        tokens = max_over_points(F.linear(x, self.out.weight).view(by_patch)) + self.out.bias
+        return tokens.view(batch, patches, -1)

@@ -1,0 +1,10 @@
+"""The commands as functions. Their keyword arguments are the command line's options."""
+
+from .evaluation import evaluate
+from .finetuning import finetune
+from .importing import import_checkpoint
+from .prediction import embed, predict
+from .pretraining import pretrain
+from .resuming import resume
+
+__all__ = ["embed", "evaluate", "finetune", "import_checkpoint", "predict", "pretrain", "resume"]

@@ -1,0 +1,140 @@
+"""The options of each command. The defaults are the recipes of ExpPoint-MAE."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..data import AugmentConfig
+from ..models import DecoderConfig, HeadConfig, MaskConfig, MoCoConfig, PreprocessConfig, TransformerConfig
+from ..models.checks import check_range
+
+Accelerator = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass
+class EngineConfig:
+    """How training is carried out. These options, and no others, may change when a run is resumed.
+
+    Args:
+        accelerator: Where to compute; auto takes a GPU if there is one.
+        precision: Of the network's matrix products; auto is bf16 where the hardware has it, else fp32.
+        accumulate: Split each batch into this many passes, to save memory.
+        compile: Compile the network with torch.compile.
+        cuda_graphs: Compile it, and replay it as CUDA graphs.
+        tensorboard: Also log to RUN/tensorboard.
+        time_limit: Save and stop after this many minutes.
+        save_every: Seconds between checkpoints.
+    """
+
+    accelerator: Accelerator = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    accumulate: int = 1
+    compile: bool = False
+    cuda_graphs: bool = False
+    tensorboard: bool = False
+    time_limit: float | None = None
+    save_every: float = 60
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, fields="accumulate")
+        check_range(self, 0, fields="time_limit save_every")
+
+
+@dataclass
+class TrainConfig(EngineConfig):
+    """What pretraining and fine-tuning share.
+
+    Args:
+        epochs: Passes over the training data.
+        batch_size: Clouds per optimiser step, over all processes together.
+        lr: Peak learning rate of AdamW.
+        warmup: Share of the steps over which the rate rises; a cosine brings it down again.
+        weight_decay: AdamW's weight decay.
+        decay_all: Also decay biases, norms and tokens.
+        clip: Largest gradient norm.
+        seed: Decides initial weights, batches, augmentation, masks and the labelled fraction.
+        validation: Share of each class that is held out of the training data.
+    """
+
+    epochs: int = 300
+    batch_size: int = 128
+    lr: float = 1e-3
+    warmup: float = 10 / 300
+    weight_decay: float = 0.05
+    decay_all: bool = True
+    clip: float | None = None
+    seed: int = 0
+    validation: float = 0.0
+    model: TransformerConfig = field(default_factory=TransformerConfig)
+    preprocess: PreprocessConfig = field(default_factory=PreprocessConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, 1, fields="epochs")
+        check_range(self, 2, fields="batch_size")
+        check_range(self, 1e-12, fields="lr clip")
+        check_range(self, 0, fields="weight_decay")
+        check_range(self, 0, 2**32 - 1, fields="seed")
+        check_range(self, 0, 0.9, fields="warmup validation")
+
+
+@dataclass
+class PretrainConfig(TrainConfig):
+    """Pretraining.
+
+    Args:
+        method: Masked autoencoding, momentum contrast, or both at once.
+    """
+
+    method: Literal["mae", "moco", "hybrid"] = "mae"
+    mask: MaskConfig = field(default_factory=MaskConfig)
+    decoder: DecoderConfig = field(default_factory=DecoderConfig)
+    moco: MoCoConfig = field(default_factory=MoCoConfig)
+
+    @property
+    def task(self) -> str:
+        return self.method
+
+
+@dataclass
+class FinetuneConfig(TrainConfig):
+    """Fine-tuning.
+
+    Args:
+        unfreeze_epoch: Number of epochs for which the backbone is frozen; overrides `frozen`.
+        frozen: Share of the epochs for which a pretrained backbone is frozen.
+        blocks: Keep only the backbone's first so many blocks.
+        label_fraction: Train on this share of each class.
+        linear: Fit a linear probe to the frozen backbone's features instead of fine-tuning.
+        linear_penalty: The probe's L2 penalty, 1/C in scikit-learn's terms.
+        knn: Classify the frozen backbone's features by so many nearest neighbours instead of fine-tuning.
+        control: Repeat the run without pretraining, in RUN/control, and compare the two.
+    """
+
+    batch_size: int = 32
+    lr: float = 5e-4
+    clip: float | None = 10
+    unfreeze_epoch: int | None = None
+    frozen: float = 250 / 300
+    blocks: int | None = None
+    label_fraction: float = 1.0
+    linear: bool = False
+    linear_penalty: float = 5.0
+    knn: int | None = None
+    control: bool = False
+    head: HeadConfig = field(default_factory=HeadConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, 0, self.epochs, fields="unfreeze_epoch")
+        check_range(self, 0, 1, fields="frozen")
+        check_range(self, 1, self.model.depth, fields="blocks")
+        check_range(self, 1e-9, 1, fields="label_fraction")
+        check_range(self, 0, fields="linear_penalty")
+        check_range(self, 1, fields="knn")
+        if self.linear and self.knn:
+            raise ValueError("linear and knn are two different probes; choose one")
+
+    @property
+    def task(self) -> str:
+        return "linear" if self.linear else "knn" if self.knn else "classifier"

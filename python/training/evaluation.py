@@ -1,0 +1,98 @@
+"""`pointops evaluate`."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data import Clouds, open_clouds
+from ..models import Classifier, load
+from ..models.saving import is_finished
+from .config import Accelerator, EngineConfig
+from .engine import Engine
+from .inference import logits
+from .presets import PathLike
+from .run import read_samples
+
+MAX_VOTES = 1000
+
+
+def evaluate(
+    run: PathLike,
+    data: PathLike,
+    *,
+    votes: int = 1,
+    split: Literal["test", "validation", "train", "all"] = "test",
+    accelerator: Accelerator = "auto",
+) -> dict[str, Any]:
+    """Score a classifier on the data's test split, or on all of it if it has no splits.
+
+    Args:
+        run: A run of `finetune`, or an imported classifier.
+        data: A labelled dataset; its classes are matched to the run's by name.
+        votes: Average the logits of so many seeded, augmented draws of each cloud.
+        split: Another part of the data; validation is the part that the run held out.
+        accelerator: Where to compute.
+    """
+    if not 1 <= votes <= MAX_VOTES:
+        raise ValueError(f"votes must be between 1 and {MAX_VOTES}, got {votes}")
+    run, engine = Path(run), Engine(EngineConfig(accelerator))
+    load_classifier(run)  # fail before reading the data
+    clouds = open_clouds([data], "train" if split == "validation" else split)
+    if clouds.labels is None:
+        raise ValueError(f"{data} has no labels to score against; `pointops predict` needs none")
+    if split == "validation":
+        samples = read_samples(run)
+        if not len(samples.validation) or not np.array_equal(samples.ids, clouds.ids):
+            raise ValueError(f"{run} held no validation split out of {data}")
+        clouds = clouds.subset(samples.validation)
+    return score(run, clouds, engine, votes)
+
+
+def load_classifier(run: Path) -> Classifier:
+    model = load(run)
+    if not isinstance(model, Classifier):
+        raise ValueError(f"{run} is an encoder with no classifier; train one with `finetune --encoder {run}`")
+    return model
+
+
+def warn_if_unfinished(run: Path, engine: Engine) -> None:
+    if not is_finished(run):
+        engine.say(f"warning: the training of {run} has not finished; to continue: pointops resume {run}")
+
+
+def score(run: Path, clouds: Clouds, engine: Engine, votes: int = 1) -> dict[str, Any]:
+    assert clouds.labels is not None and clouds.classes is not None
+    model, samples = load_classifier(run), read_samples(run)
+    present = {clouds.classes[label]: clouds.labels == label for label in np.unique(clouds.labels)}
+    if unknown := [name for name in present if name not in model.classes]:
+        raise ValueError(f"{run} does not know {len(unknown)} of the data's classes, such as {unknown[:5]}")
+    warn_if_unfinished(run, engine)
+    trained, seen = (int(np.isin(clouds.ids, ids).sum()) for ids in (samples.seen_labelled, samples.seen))
+    if seen:
+        engine.say(
+            f"warning: of these {len(clouds)} clouds, {run} was trained on {trained} with their labels "
+            f"and on {seen - trained} more without"
+        )
+
+    predicted = np.array(model.classes)[logits(model, clouds, engine, votes).argmax(1).numpy()]
+    correct = predicted == np.array(clouds.classes)[clouds.labels]
+    per_class = {name: _proportion(correct[members]) for name, members in present.items()}
+    return _proportion(correct) | {
+        "mean_class_accuracy": float(np.mean([entry["accuracy"] for entry in per_class.values()])),
+        "votes": votes,
+        "overlap": {"trained": trained, "pretrained": seen - trained},
+        "per_class": per_class,
+    }
+
+
+def _proportion(correct: np.ndarray) -> dict[str, Any]:
+    """With Wilson's 95% interval, which stays sound for small classes and for scores of 0 or 1."""
+    count, share, z = len(correct), float(correct.mean()), 1.959964
+    middle, spread = (
+        share + z * z / (2 * count),
+        z * math.sqrt((share * (1 - share) + z * z / (4 * count)) / count),
+    )
+    low, high = ((middle + sign * spread) / (1 + z * z / count) for sign in (-1, 1))
+    return {"accuracy": share, "count": count, "interval": [max(low, 0.0), min(high, 1.0)]}

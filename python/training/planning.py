@@ -1,0 +1,115 @@
+"""What `pretrain` and `finetune` both do first: split the data, fit the recipe to it, start a run."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..data import Clouds
+from ..data.splits import stratified
+from ..models import Task, load_task
+from ..models.preprocess import center
+from ..models.saving import Description, build, is_finished, read_description
+from .config import FinetuneConfig, PretrainConfig, TrainConfig
+from .engine import Engine, seed_torch
+from .presets import PathLike
+from .run import Progress, Samples, create_run, read_samples
+
+SHAPE_OPTIONS = ("width", "depth", "heads", "mlp_ratio", "patch_width")
+
+
+class Source:
+    """The run that a new one takes its weights from."""
+
+    def __init__(self, run: PathLike) -> None:
+        self.path = Path(run)
+        self.description = read_description(self.path)
+        self.task, self.samples = load_task(self.path), read_samples(self.path)
+
+    def check_fits(self, config: TrainConfig) -> None:
+        has, wanted = self.description.options["model"], asdict(config.model)
+        clashes = [
+            f"model.{key} {has[key]}, not {wanted[key]}" for key in SHAPE_OPTIONS if has[key] != wanted[key]
+        ]
+        if clashes:
+            raise ValueError(
+                f"the encoder {self.path} does not fit: it has {'; '.join(clashes)}. "
+                "Without --preset and these options, its own are used"
+            )
+
+    def start(self, task: Task) -> None:
+        try:
+            task.start_from(self.task)
+        except RuntimeError as error:
+            raise ValueError(f"the encoder {self.path} does not fit the options: {error}") from error
+
+
+def choose_samples(clouds: Clouds, config: TrainConfig, source: Source | None) -> Samples:
+    """Cut off the validation split, which is the same for every seed, then the labelled fraction."""
+    before = source.samples if source else Samples()
+    labels = np.zeros(len(clouds), np.int64) if clouds.labels is None else clouds.labels
+    seen = np.isin(clouds.ids, before.seen).astype(int) + np.isin(clouds.ids, before.seen_labelled)
+    held_out = stratified(labels, config.validation, seed=0, leave=1, avoid=seen)
+    train = np.flatnonzero(~held_out)
+    samples = Samples(ids=clouds.ids, validation=np.flatnonzero(held_out), seen_labelled=before.seen_labelled)
+    if isinstance(config, FinetuneConfig):
+        train = train[stratified(labels[train], config.label_fraction, config.seed)]
+        samples.labels, samples.seen_labelled = labels, np.union1d(before.seen_labelled, clouds.ids[train])
+    samples.train, samples.seen = train, np.union1d(before.seen, clouds.ids[train])
+    return samples
+
+
+def fit_to_data(config: TrainConfig, train: Clouds, engine: Engine) -> None:
+    """Clamp the batch to the dataset, and measure the dataset's scale if the run needs one."""
+    shards = engine.processes * config.accumulate
+    config.batch_size = min(config.batch_size, len(train)) // shards * shards
+    if config.batch_size < 2 * shards:
+        raise ValueError(
+            f"a batch needs at least {2 * shards} clouds, 2 per process and pass: there are {len(train)} to "
+            "train on, so add data, raise --batch_size or lower --accumulate"
+        )
+    if config.preprocess.normalize == "dataset" and config.preprocess.scale is None:
+        probes = np.random.default_rng(0).permutation(len(train))[:1024, None]
+        radii = torch.cat([center(train.batch(index).double())[1] for index in probes])
+        config.preprocess.scale = radii.median().item() or 1.0
+
+
+def describe(
+    config: PretrainConfig | FinetuneConfig,
+    data: list[PathLike],
+    train: Clouds,
+    source: Source | None,
+    preset: str | None,
+) -> Description:
+    supervised = isinstance(config, FinetuneConfig)
+    return Description(
+        command="finetune" if supervised else "pretrain",
+        task=config.task,
+        options=asdict(config),
+        classes=train.classes if supervised else None,
+        data=[str(Path(path).absolute()) for path in data],
+        samples=len(train),
+        encoder=str(source.path.absolute()) if source else None,
+        preset=preset,
+    )
+
+
+def start_run(
+    run: Path, description: Description, samples: Samples, source: Source | None, engine: Engine
+) -> None:
+    """Write the run's folder with its initial weights."""
+    seed_torch(description.options["seed"])
+    task = build(description)
+    if source:
+        source.start(task)
+        if not is_finished(source.path):
+            engine.say(f"warning: the training of {source.path} has not finished")
+        if seen := np.isin(samples.ids[samples.validation], source.samples.seen).sum():
+            engine.say(
+                f"warning: the encoder has seen {seen} of the {len(samples.validation)} validation clouds"
+            )
+    engine.fabric.barrier()  # every process has found the path free
+    if engine.rank == 0:
+        create_run(run, description, samples, task, Progress())
+    engine.fabric.barrier()

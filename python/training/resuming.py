@@ -1,0 +1,131 @@
+"""`pointops resume`. A new run takes the same path: it is written at step 0, then carried out."""
+
+import json
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data import Clouds, open_clouds
+from ..models import Classifier, Task
+from ..models.saving import Description, build, read_description
+from .config import EngineConfig, FinetuneConfig, PretrainConfig, TrainConfig
+from .engine import Engine
+from .evaluation import score
+from .loop import Loop
+from .planning import start_run
+from .presets import PathLike, parse
+from .probing import fit_probe
+from .run import exclusive, load_checkpoint, read_samples, save_checkpoint, write_atomically
+
+
+def resume(run: PathLike, *, data: Sequence[PathLike] | None = None, **options: Any) -> Path:
+    """Continue a run from its last checkpoint.
+
+    `data` says where its datasets are now, if they have moved. `options` are fields of `EngineConfig`.
+    """
+    run = Path(run)
+    description = read_description(run)
+    if description.command == "import":
+        raise ValueError(f"{run} was imported, so it has no training to resume; pass it as --encoder instead")
+    parse(EngineConfig, options)
+    kind: type[TrainConfig] = PretrainConfig if description.command == "pretrain" else FinetuneConfig
+    config = parse(kind, description.options, options)
+    if data:
+        description.data = [str(Path(path).absolute()) for path in data]
+    engine = Engine(config)
+
+    clouds, samples = open_clouds(description.data or [], "train"), read_samples(run)
+    relabelled = len(samples.labels) and not np.array_equal(clouds.labels, samples.labels)  # type: ignore[arg-type]
+    if relabelled or not np.array_equal(clouds.ids, samples.ids):
+        raise ValueError(f"{', '.join(description.data or [])} is no longer the data that {run} started on")
+    carry_out(run, description, config, clouds, engine)
+    return run
+
+
+def carry_out(
+    run: Path, description: Description, config: TrainConfig, clouds: Clouds, engine: Engine
+) -> None:
+    """Do what is left of a run and of its control, unless the time limit comes first."""
+    with exclusive(run) if engine.rank == 0 else nullcontext():
+        finished = _train(run, description, config, clouds, engine)
+        if finished and isinstance(config, FinetuneConfig) and config.control:
+            _control(run, description, config, clouds, engine)
+
+
+def _train(run: Path, description: Description, config: TrainConfig, clouds: Clouds, engine: Engine) -> bool:
+    task, samples = build(description), read_samples(run)
+    progress, optimizer = load_checkpoint(run, task)
+    engine.fabric.barrier()  # every process has read the same checkpoint
+    train, validation = clouds.subset(samples.train), clouds.subset(samples.validation)
+    if not progress.finished:
+        engine.say(_summary(run, description, config, task, len(validation), engine))
+        if isinstance(task, Classifier) and description.task != "classifier":
+            progress.history, progress.finished = [fit_probe(task, train, validation, engine)], True
+            for name, value in progress.history[0].items():
+                engine.say(f"{name} {value:.4g}")
+            if engine.rank == 0:
+                save_checkpoint(run, task, progress, {})
+        else:
+            loop = Loop(run, task, config, engine, train, validation)
+            loop.stepper.load_state_dict(optimizer)
+            loop.fit(progress)
+        engine.fabric.barrier()
+    if progress.finished:
+        engine.say(f"{run} is finished")
+    return progress.finished
+
+
+def _control(
+    run: Path, description: Description, config: FinetuneConfig, clouds: Clouds, engine: Engine
+) -> None:
+    """The same recipe, seed and samples from random weights, which have nothing worth freezing."""
+    config = replace(config, control=False, unfreeze_epoch=0)
+    control, description = run / "control", replace(description, encoder=None, options=asdict(config))
+    samples = read_samples(run)
+    if not control.exists():
+        seen = np.unique(samples.ids[samples.train])
+        start_run(control, description, replace(samples, seen=seen, seen_labelled=seen), None, engine)
+    if not _train(control, description, config, clouds, engine):
+        return
+
+    split = "validation" if len(samples.validation) else "test"
+    held_out = (
+        clouds.subset(samples.validation)
+        if split == "validation"
+        else open_clouds(description.data or [], "test")
+    )
+    pretrained, scratch = (score(folder, held_out, engine) for folder in (run, control))
+    if engine.rank == 0:
+        comparison = {"split": split, "pretrained": pretrained, "control": scratch}
+        write_atomically(run / "comparison.json", json.dumps(comparison, indent=2).encode())
+    gain = 100 * (pretrained["accuracy"] - scratch["accuracy"])
+    engine.say(
+        f"accuracy on {len(held_out)} {split} clouds: {pretrained['accuracy']:.1%} with pretraining, "
+        f"{scratch['accuracy']:.1%} without ({gain:+.1f} points)"
+    )
+
+
+def _summary(
+    run: Path, description: Description, config: TrainConfig, task: Task, held_out: int, engine: Engine
+) -> str:
+    """What the options came to."""
+    parameters = sum(parameter.numel() for parameter in task.encoder.parameters())
+    facts = [
+        f"{description.task} from {description.encoder or 'random weights'}",
+        f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)",
+        f"backbone of {parameters / 1e6:.2f}M parameters",
+        f"{description.samples} clouds" + (f" and {held_out} held out" if held_out else ""),
+    ]
+    if description.task not in ("linear", "knn"):
+        facts.append(f"{config.epochs} epochs in batches of {config.batch_size}")
+        facts.append(f"lr {config.lr:g} after {config.warmup * config.epochs:.3g} epochs of warm-up")
+        if isinstance(config, FinetuneConfig):
+            facts.append(f"backbone frozen for {config.unfreeze_epoch} epochs")
+        elif isinstance(config, PretrainConfig) and config.method != "mae":
+            facts.append(f"queue {config.moco.queue}, momentum {config.moco.momentum:.4g}")
+        facts.append(f"{engine.precision} on {engine.processes} x {engine.device.type}")
+    return f"{run}: {', '.join(facts)}"
