@@ -24,6 +24,7 @@ from .problems import BUILDERS
 from .problems.problem import Problem
 
 HOPELESS = 4  # A rival this many times slower than the best keeps its first timing.
+OUT_OF_REACH = 10  # A slow rival this far behind another is not tried at further settings.
 REFERENCE_GROUPS = ("paper", "video", "ragged", "small", "overhead")
 UNROLLS_SAMPLING = ("fps", "patchify", "tube_query")  # Compiling their references would take minutes.
 
@@ -36,6 +37,10 @@ class Timing:
     graph_seconds: float | None = None
     agrees: bool = True
     error: str = ""
+
+    @property
+    def is_rival(self) -> bool:
+        return not self.name.startswith("pointops") and not self.error
 
 
 @dataclass
@@ -51,8 +56,7 @@ class Row:
     @property
     def rivals(self) -> list[Timing]:
         """Fastest first. One whose answer differs still counts against pointops."""
-        others = (one for one in self.timings if not one.name.startswith("pointops") and not one.error)
-        return sorted(others, key=lambda one: one.seconds)
+        return sorted((one for one in self.timings if one.is_rival), key=lambda one: one.seconds)
 
     @property
     def speedup(self) -> float | None:
@@ -133,6 +137,9 @@ def _try_all(
     answers: dict[str, Any] = {}
     for contender in contenders:
         name = contender.name
+        leader = min((one.seconds for _, one in best.values() if one.is_rival), default=math.inf)
+        if name in answers and best[name][1].seconds > max(OUT_OF_REACH * leader, 0.1):
+            continue
         try:
             seconds, answer = timing.trial(contender.run, device)
         except Exception as error:

@@ -14,7 +14,7 @@ import torch
 import pointops
 
 from .data import Data
-from .measure import HOPELESS, Row, Timing
+from .measure import HOPELESS, OUT_OF_REACH, Row, Timing
 from .peers.environment import Environment
 from .peers.searching import HUGE
 from .targets import Verdict
@@ -38,7 +38,8 @@ def describe_setup(environment: Environment, data: Data) -> dict[str, str]:
         "data": data.description,
         "method": (
             "best time of interleaved turns, each rival at its best setting, index construction included. "
-            f"A rival over {HOPELESS} times slower than the best keeps its first timing. Brute-force rivals "
+            f"A rival over {HOPELESS} times slower than the best keeps its first timing, and one over "
+            f"{OUT_OF_REACH} times slower its first setting. Brute-force rivals "
             f"are left out above {environment.max_pairs:.0e} pairs of points, and torch-cluster's "
             f"single-threaded CPU search above {HUGE:,} points. Rivals' ball queries may return any k "
             "points of the ball. An asterisk marks an answer that differs; that rival still counts"

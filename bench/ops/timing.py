@@ -11,7 +11,7 @@ import torch
 from .contender import Contender
 
 TURN = 0.02  # Seconds. Long enough for the previous contender's threads to stop spinning.
-BUDGET = 1.0  # Seconds after which a case's rounds end early.
+BUDGET = 0.6  # Seconds after which a case's rounds end early.
 
 
 def clock(run: Callable[[], Any], device: torch.device, calls: int = 1) -> float:

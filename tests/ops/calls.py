@@ -30,17 +30,19 @@ class Scene(NamedTuple):
         return self.map(lambda tensor: tensor.detach().clone().requires_grad_())
 
 
-def make_scene(device, layout="plain", dtype=torch.float32, batch=2, queries=7, points=13, channels=5, dim=3):
+def make_scene(
+    device, layout="plain", dtype=torch.float32, batch=2, queries=7, points=13, channels=5, dim=3, short=2
+):
     shapes = [(batch, queries, dim), (batch, points, dim), (batch, points, channels)]
     shapes += [(batch, 4, points, 3), (batch, 4, points, channels), (channels, 3)]
     floats = [torch.rand(shape, dtype=torch.float64).to(device, dtype) for shape in shapes]
     if layout == "plain":
         return Scene(*floats)
-    # The first cloud is shorter than any k below.
-    lengths = [torch.tensor([2] + [count] * (batch - 1), device=device) for count in (queries, points)]
+    # By default the first cloud is shorter than any k below.
+    lengths = [torch.tensor([short] + [count] * (batch - 1), device=device) for count in (queries, points)]
     if layout == "padded":
         return Scene(*floats, *lengths)
-    floats[:3] = [torch.cat([tensor[0, :2], *tensor[1:]]) for tensor in floats[:3]]
+    floats[:3] = [torch.cat([tensor[0, :short], *tensor[1:]]) for tensor in floats[:3]]
     return Scene(*floats, *(torch.cat([sizes.new_zeros(1), sizes.cumsum(0)]) for sizes in lengths))
 
 

@@ -52,11 +52,13 @@ def test_one_graph_serves_every_size(device, layout, names):
     assert backend.frame_count == 1
 
 
-@pytest.mark.large
 def test_the_default_compiler(device):
-    """It passes its own buffers to the ops, and checks the strides that their fake versions promised."""
-    model = Model(["patchify", "chamfer"])
-    assert_same_as_eager(torch.compile(model, fullgraph=True), model, make_scene(device).tracked())
+    """It checks the strides that the ops' fake versions promised. These calls leave it no C++ to build."""
+    model = Model(
+        ["fps", "knn", "ball_query", "gather", "group", "patchify", "chamfer-euclidean", "interpolate"]
+    )
+    scene = make_scene(device)
+    torch.testing.assert_close(torch.compile(model, fullgraph=True)(*scene), model(*scene))
 
 
 def test_export_with_dynamic_sizes(device):

@@ -160,7 +160,7 @@ def test_mixed_devices(device, op, name):
         ("tube_group", in_tubes("anchors", shorter), "anchors"),
         ("tube_group", in_tubes("frames", first), "frames"),
         ("tube_aggregate", {"weight": narrower}, "weight"),
-        ("tube_aggregate", {"weight": shorter}, "weight"),
+        ("tube_aggregate", {"features": narrower}, "features 2 5"),
         ("tube_aggregate", {"combine": "cat"}, "combine cat mul add"),
         ("tube_aggregate", {"pool": "min"}, "pool min sum mean max"),
     ],
@@ -188,7 +188,6 @@ def test_bad_packed_shapes(device, op, changes, words):
     [
         ("fps", {"lengths": [1.0, 2.0]}, "lengths float32"),
         ("fps", {"start": [1.0, 2.0]}, "start float32"),
-        ("fps", {"k": 2.5}, "k"),
         ("gather", {"idx": torch.Tensor.float}, "idx float32"),
         ("group", {"idx": torch.Tensor.bool}, "idx bool"),
         ("interpolate", {"features": torch.Tensor.long}, "features int64"),
@@ -196,6 +195,10 @@ def test_bad_packed_shapes(device, op, changes, words):
 )
 def test_bad_types(device, op, changes, words):
     check(device, op, changes, TypeError, words)
+
+
+def test_a_fractional_k_is_refused_by_the_schema(device):
+    check(device, "fps", {"k": 2.5}, RuntimeError, "'k' int float")
 
 
 @pytest.mark.cpu_only

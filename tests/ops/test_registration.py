@@ -31,7 +31,9 @@ class Recorder(TorchDispatchMode):
 @cache
 def recorded_calls(device, layout):
     torch.manual_seed(0)
-    scene = make_scene(device, layout, batch=3).tracked()
+    scene = make_scene(
+        device, layout, batch=3, short=3
+    ).tracked()  # No missing centre: opcheck takes NaN for a mismatch.
     with Recorder() as recorder:
         outputs = [out for call in CALLS.values() for out in call(pointops, scene)]
         recorder.backward = True

@@ -1,15 +1,17 @@
 """The video ops. No peer has them, so the rivals are compositions of peers and torch."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 import pointops
 
 from .. import agreement
-from ..clouds import Clouds, take
+from ..clouds import Clouds, flat_indices, take
 from ..contender import Contender
 from ..peers.environment import Environment
 from ..peers.sampling import samplers
@@ -43,7 +45,7 @@ def tube_query(
         for sampler in fastest(samplers(environment, middles, count), video.device):
             centers = take(middles.points, sampler.solve()).view(anchors.shape)
             lengths = None if holds.sum(0).min() == windows.shape[1] else (holds.sum(0) * count).repeat(batch)
-            queries = Clouds(centers[:, windows].view(batch * duration, -1, 3), lengths)
+            queries = Clouds(centers[:, windows].reshape(batch * duration, -1, 3), lengths)
             for searcher in Search(environment, queries, Clouds(video.flatten(0, 1)), k, radius).contenders():
                 yield after_sampling(sampler, middles.points, searcher, assemble)
 
@@ -57,7 +59,7 @@ def tube_query(
     return Problem(lambda ops: ops.tube_query(video, radius, k, **window), rivals, pairs, agrees)
 
 
-def _slots(video: Tensor, tubes: pointops.Tubes, way: Take) -> tuple[Tensor, Tensor, Tensor]:
+def _slots(video: Tensor, tubes: pointops.Tubes, way: Take = take) -> tuple[Tensor, Tensor, Tensor]:
     """Each slot's row in its video, whether it is real, and its offset, which is zero if not."""
     real = tubes.idx[..., None] >= 0
     rows = (tubes.frames[:, :, None, None] * video.shape[2] + tubes.idx).clamp_(min=0)
@@ -101,8 +103,19 @@ def tube_aggregate(
         # Summing over the slots first, in a matrix product, spares two tensors of the full size.
         return (offsets.mT @ way(features.flatten(1, 2), rows) * weight.T).sum(-2).transpose(2, 3)
 
+    def bags() -> Tensor:
+        """One weighted sum of features per axis, which never stores the gathered features."""
+        rows, _, offsets = _slots(video, tubes)
+        bag = partial(embedding_bag, flat_indices(rows, video.shape[1] * video.shape[2]).flatten(0, -2))
+        table, scales = features.flatten(0, 2), offsets.movedim(-1, 0).flatten(1, -2).contiguous()
+        x, y, z = (bag(table, mode="sum", per_sample_weights=scale) for scale in scales)
+        wx, wy, wz = weight.T.contiguous()
+        return (x * wx).addcmul_(y, wy).addcmul_(z, wz).unflatten(0, rows.shape[:-1]).transpose(2, 3)
+
     return Problem(
         lambda ops: ops.tube_aggregate(video, tubes, weight, None if bare else features),
-        lambda: each_way(compose),
+        lambda: (
+            ([] if bare else [Contender("torch", bags, "embedding_bag", capturable=True)]) + each_way(compose)
+        ),
         inputs=inputs[:1] if bare else inputs,
     )
