@@ -30,10 +30,12 @@ class AugmentConfig:
     jitter: float = 0.0
 
     def __post_init__(self) -> None:
-        if not (0 <= self.dropout < 1 and self.scale >= 1 and self.shift >= 0 and self.jitter >= 0):
-            raise ValueError(
-                f"augment needs 0 <= dropout < 1, scale >= 1, shift >= 0, jitter >= 0, got {self}"
-            )
+        limits = {"dropout": (0, 0.99), "scale": (1, 100), "shift": (0, 1e6), "jitter": (0, 1e6)}
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                raise ValueError(
+                    f"augment.{name} must be between {low} and {high}, got {getattr(self, name)}"
+                )
 
 
 def augment(points: Tensor, config: AugmentConfig) -> Tensor:

@@ -63,7 +63,7 @@ class Preprocess(nn.Module):
         # Point-MAE trains on a random 1024 of 1200 farthest points.
         pool = config.num_points * 1200 // 1024 if random else config.num_points
         if config.sampling == "fps" and points.shape[1] > pool:
-            chosen = pointops.fps(points, pool)
+            chosen = pointops.fps(points, pool).sort(1).values
             points, present = pointops.gather(points, chosen), chosen >= 0
         return pointops.gather(points, self._choose(present, random))
 

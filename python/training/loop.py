@@ -8,12 +8,13 @@ import math
 import signal
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
-from lightning_fabric.loggers import TensorBoardLogger
 from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ..data import Clouds
@@ -40,7 +41,6 @@ class Loop:
         self.stepper = Stepper(task, config, engine)
         self.per_epoch = len(train) // config.batch_size
         self.steps = self.per_epoch * config.epochs
-        self.board = TensorBoardLogger(run, "tensorboard", version="") if config.tensorboard else None
 
     def fit(self, progress: Progress) -> None:
         """Train from `progress` until the end or the time limit. A signal is raised again after saving."""
@@ -48,6 +48,7 @@ class Loop:
         self._saved = time.monotonic()
         with (
             deferred_signals() as self._signals,
+            self._open_board() as self._board,
             self.engine.progress(total=self.steps, initial=progress.step, unit="step") as self._bar,
         ):
             while not progress.finished:
@@ -65,6 +66,12 @@ class Loop:
                         raise KeyboardInterrupt if interrupt == signal.SIGINT else SystemExit(128 + interrupt)
                     if stop:
                         return
+
+    def _open_board(self) -> AbstractContextManager[SummaryWriter | None]:
+        if not self.config.tensorboard or self.engine.rank > 0:
+            return nullcontext()
+        # A killed run may have logged epochs beyond its last checkpoint.
+        return SummaryWriter(self.run / "tensorboard", purge_step=len(self.progress.history) + 1)
 
     def _epoch(self) -> Iterator[tuple[int, bool, bool]]:
         """Train the rest of the current epoch, yielding `_agree()` wherever the run may be saved."""
@@ -142,9 +149,10 @@ class Loop:
         progress.sums, progress.finished = {}, progress.step == self.steps
         if engine.rank == 0:
             write_metrics(self.run, progress)
-        if self.board:
-            self.board.log_metrics({"lr": lr, **means}, epoch + 1)
-            self.board.finalize("success")
+        if self._board:
+            for name, value in {"lr": lr, **means}.items():
+                self._board.add_scalar(name, value, epoch + 1)
+            self._board.flush()
 
         speed, _ = means.pop("clouds_per_second"), means.pop("data_wait")
         left = tqdm.format_interval(means.pop("seconds") * (self.config.epochs - epoch - 1))

@@ -8,15 +8,13 @@ import torch
 
 from ..data import Clouds
 from ..data.splits import stratified
-from ..models import Task, load_task
+from ..models import load_task
 from ..models.preprocess import center
 from ..models.saving import Description, build, is_finished, read_description
 from .config import FinetuneConfig, PretrainConfig, TrainConfig
 from .engine import Engine, seed_torch
-from .presets import PathLike
+from .presets import SHARED_BY, PathLike
 from .run import Progress, Samples, create_run, read_samples
-
-SHAPE_OPTIONS = ("width", "depth", "heads", "mlp_ratio", "patch_width")
 
 
 class Source:
@@ -27,22 +25,25 @@ class Source:
         self.description = read_description(self.path)
         self.task, self.samples = load_task(self.path), read_samples(self.path)
 
-    def check_fits(self, config: TrainConfig) -> None:
-        has, wanted = self.description.options["model"], asdict(config.model)
+    def check_fits(self, config: PretrainConfig | FinetuneConfig) -> None:
+        """Refuse options that would give the carried-over weights another shape or meaning."""
+        tasks = {self.description.task, config.task}
+        keys = [("model", key) for key in ("width", "depth", "heads", "mlp_ratio", "patch_width")]
+        if tasks <= SHARED_BY["decoder"]:
+            keys += [("model", "patch_size"), ("decoder", "depth")]
+        if tasks <= SHARED_BY["moco"]:
+            keys += [("moco", "dim"), ("moco", "pooling")]
+        has, wanted = self.description.options, asdict(config)
         clashes = [
-            f"model.{key} {has[key]}, not {wanted[key]}" for key in SHAPE_OPTIONS if has[key] != wanted[key]
+            f"{group}.{key} {has[group][key]}, not {wanted[group][key]}"
+            for group, key in keys
+            if has[group][key] != wanted[group][key]
         ]
         if clashes:
             raise ValueError(
                 f"the encoder {self.path} does not fit: it has {'; '.join(clashes)}. "
-                "Without --preset and these options, its own are used"
+                "Leave out --preset and these options to use the encoder's own"
             )
-
-    def start(self, task: Task) -> None:
-        try:
-            task.start_from(self.task)
-        except RuntimeError as error:
-            raise ValueError(f"the encoder {self.path} does not fit the options: {error}") from error
 
 
 def choose_samples(clouds: Clouds, config: TrainConfig, source: Source | None) -> Samples:
@@ -102,7 +103,7 @@ def start_run(
     seed_torch(description.options["seed"])
     task = build(description)
     if source:
-        source.start(task)
+        task.start_from(source.task)
         if not is_finished(source.path):
             engine.say(f"warning: the training of {source.path} has not finished")
         if seen := np.isin(samples.ids[samples.validation], source.samples.seen).sum():

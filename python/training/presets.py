@@ -15,6 +15,9 @@ from .config import EngineConfig, FinetuneConfig, PretrainConfig
 PRESETS: dict[str, dict[str, Any]] = yaml.safe_load(Path(__file__).with_name("presets.yaml").read_bytes())
 DEFAULT = PRESETS.pop("default")
 
+# The groups of options that pass from one pretraining run to the next, if both methods use them.
+SHARED_BY = {"mask": {"mae", "hybrid"}, "decoder": {"mae", "hybrid"}, "moco": {"moco", "hybrid"}}
+
 PathLike = str | os.PathLike[str]
 Config = TypeVar("Config", bound=EngineConfig)
 Recipe = TypeVar("Recipe", PretrainConfig, FinetuneConfig)
@@ -72,8 +75,9 @@ def _inherited(encoder: Description | None, task: str | None) -> dict[str, Any]:
     if encoder is None:
         return {}
     groups = ["model", "preprocess"]
-    if task == encoder.task and encoder.classes is None:
-        groups += ["mask", "decoder", "moco"]
+    for group, tasks in SHARED_BY.items():
+        if {task, encoder.task} <= tasks:
+            groups.append(group)
     return {group: encoder.options[group] for group in groups}
 
 

@@ -61,7 +61,7 @@ scanobjectnn-hardest:
 
 pointmae-shapenet:
   pretrain:
-    model: &pointmae_size {<<: *paper_size, point_mae_init: true}
+    model: &pointmae_size {<<: *paper_size, init: pointmae}
     preprocess: *shapenet_points
     decay_all: false
 
@@ -78,5 +78,5 @@ pointmae-scanobjectnn:
   classes: scanobjectnn
   finetune:
     <<: *pointmae
-    model: {<<: *scan_size, point_mae_init: true}
+    model: {<<: *scan_size, init: pointmae}
     preprocess: {num_points: 2048, sampling: random, normalize: none}

@@ -57,6 +57,12 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(Block(width, heads, mlp_ratio, rate) for rate in rates)
         self.norm = nn.LayerNorm(width)
 
+    @torch.no_grad()
+    def sharpen_positions(self) -> None:
+        """With default weights the position MLP is nearly linear on the unit sphere, and slow to change."""
+        self.position.get_parameter("0.weight").mul_(4)
+        self.position.get_parameter("0.bias").mul_(2)
+
     def forward(self, tokens: Tensor, positions: Tensor, first: int = 0) -> Tensor:
         """(B, T, C) twice -> (B, T - first, C). The last block skips the outputs before `first`."""
         for block in self.blocks:

@@ -1,6 +1,7 @@
 """The encoder of Point-MAE and ExpPoint-MAE."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +26,8 @@ class TransformerConfig:
         num_patches: Patches per cloud.
         patch_size: Points per patch.
         drop_path: Probability of skipping a branch of the last block; it rises linearly from 0.
-        point_mae_init: Start from Point-MAE's truncated normal weights, and learn the CLS token's position.
+        init: Initial weights: ExpPoint-MAE's, Point-MAE's (whose CLS token also learns a position), or
+            ours for short runs.
         skip_origin: Never centre a patch within 0.0316 of the origin, as imported weights expect.
     """
 
@@ -37,7 +39,7 @@ class TransformerConfig:
     num_patches: int = 64
     patch_size: int = 32
     drop_path: float = 0.1
-    point_mae_init: bool = False
+    init: Literal["exppoint", "pointmae", "short"] = "exppoint"
     skip_origin: bool = False
 
     def __post_init__(self) -> None:
@@ -59,7 +61,9 @@ class PointTransformer(nn.Module):
         )
         self.cls_token = nn.Parameter(torch.rand(config.width))
         self.cls_position = nn.Parameter(torch.zeros(config.width))
-        if config.point_mae_init:
+        if config.init == "short":
+            self.transformer.sharpen_positions()
+        elif config.init == "pointmae":
             for name, parameter in self.named_parameters():
                 if parameter.ndim > 1 or name.startswith("cls_"):
                     nn.init.trunc_normal_(parameter, std=0.02)
@@ -71,7 +75,7 @@ class PointTransformer(nn.Module):
         """Choose what gets gradients. Autograd skips the weight gradients of whatever does not."""
         self.requires_grad_(weights)
         self.cls_token.requires_grad_(cls)
-        self.cls_position.requires_grad_(cls and self.config.point_mae_init)
+        self.cls_position.requires_grad_(cls and self.config.init == "pointmae")
 
     def patchify(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """(B, N, 3) -> centres (B, G, 3) and each patch's offsets from its centre (B, G, K, 3)."""

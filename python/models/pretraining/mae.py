@@ -37,6 +37,12 @@ class Decoder(nn.Module):
             model.width, config.depth, model.heads, model.mlp_ratio, model.drop_path
         )
         self.to_points = nn.Linear(model.width, 3 * model.patch_size)
+        if model.init == "short":
+            self.transformer.sharpen_positions()
+            # Start with points spread as widely as a patch's. Pulled in from far outside it, most of them
+            # end in one clump, where Chamfer's loss no longer moves them.
+            nn.init.normal_(self.to_points.weight, std=0.001)
+            nn.init.normal_(self.to_points.bias, std=0.05)
 
     def forward(self, encoded: Tensor, centers: Tensor) -> Tensor:
         """V encoded patches (B, V, C) and all centres (B, G, 3) -> hidden offsets (B, G - V, K, 3)."""

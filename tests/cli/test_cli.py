@@ -1,0 +1,119 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import yaml
+from pointops.cli import COMMANDS, main
+from pointops.training import evaluate
+
+from tests.training.support import MICRO, changed, contents, weights
+
+
+@pytest.fixture
+def call(shapes, encoder, classifier, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "micro.yaml").write_text(yaml.safe_dump(MICRO))
+    (tmp_path / "typo.yaml").write_text("model: {widht: 3}")
+    (tmp_path / "broken.yaml").write_text("a: [")
+    np.save(tmp_path / "cloud.npy", np.random.default_rng(0).normal(size=(100, 3)))
+    for name in ("config.yaml", "model.safetensors", "state.pt", "samples.npz"):
+        (shutil.copytree(classifier, tmp_path / f"bad-{name}") / name).write_text("damaged")
+    (shutil.copytree(classifier, tmp_path / "future") / "config.yaml").write_text("format: 99")
+    paths = {"DATA": shapes, "ENCODER": encoder, "CLASSIFIER": classifier}
+
+    def call(line):
+        capsys.readouterr()
+        status = main([str(paths.get(word, word)) for word in line.split()])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_the_commands_do_what_their_functions_do(call, shapes, classifier, tmp_path):
+    assert call("pretrain DATA --method mae --out 007 --config micro.yaml --time_limit 0")[0] == 0
+    assert call("resume 007 --time_limit 100")[0] == 0
+    status, out, err = call(
+        "finetune DATA --encoder 007 --out 1e3 --epochs 2 --batch_size 16 --precision fp32"
+    )
+    assert (status, out) == (0, "") and "clouds/s" in err and "left" in err
+    assert not changed(weights(tmp_path / "1e3"), weights(classifier))
+
+    assert json.loads(call("evaluate 1e3 DATA --votes 2 --json")[1]) == evaluate(classifier, shapes, votes=2)
+    assert "on 40 clouds" in call("evaluate 1e3 DATA")[1]
+    assert "trained on 48" in call("evaluate 1e3 DATA --split all")[2]
+    (prediction,) = json.loads(call("predict 1e3 cloud.npy --json")[1])
+    assert call("predict 1e3 cloud.npy")[1].split()[:2] == ["cloud.npy", prediction["label"]]
+    assert call("embed 007 DATA --out features.npz")[0] == 0
+    assert np.load("features.npz")["features"].shape == (88, 32)
+
+
+FAILURES = {
+    "pretrain nowhere --out new": "nowhere: no such file",
+    "pretrain DATA --out new --config nowhere.yaml": "nowhere.yaml",
+    "finetune DATA --out new --encoder nowhere": "nowhere is not a run",
+    "predict CLASSIFIER cloud.npy nowhere.npy --json": "nowhere.npy: no such file",
+    "import nowhere.pth --preset shapenet --out new": "nowhere.pth",
+    "import micro.yaml --preset shapenet --out new": "micro.yaml is damaged",
+    "pretrian DATA": "no command 'pretrian'",
+    "pretrain DATA": "required",
+    "pretrain DATA --out new --epoch 3": "--epoch",
+    "pretrain DATA --out new --epochs many": "many",
+    "pretrain DATA --out new --epochs 0": "epochs must be at least 1",
+    "pretrain DATA --out new --lr .nan": "lr must be",
+    "pretrain DATA --out new --augment.scale .inf": "scale",
+    "pretrain DATA --out new --method mea": "mea",
+    "pretrain DATA --out new --preset tinny": "no preset 'tinny'",
+    "pretrain DATA --out new --config typo.yaml": "widht",
+    "pretrain DATA --out new --config broken.yaml": "not valid YAML",
+    "pretrain DATA --out new --model.heads 5": "multiple of model.heads",
+    "pretrain DATA --out new --config micro.yaml --model.num_patches 65": "must not exceed",
+    "pretrain DATA --out new --config micro.yaml --mask.ratio 1": "mask.ratio",
+    "pretrain DATA --out new --config micro.yaml --cuda_graphs true": "needs a GPU",
+    "pretrain cloud.npy --out new": "at least 2 clouds",
+    "finetune cloud.npy --out new": "no labels",
+    "finetune DATA --out new --control true": "needs --encoder",
+    "finetune DATA --out new --epochs 5 --unfreeze_epoch 6": "unfreeze_epoch",
+    "finetune DATA --out new --encoder ENCODER --preset modelnet40": "model.width 16, not 384",
+    "finetune DATA --out new --encoder ENCODER --model.depth 3": "model.depth 2, not 3",
+    "pretrain DATA --out new --encoder ENCODER --decoder.depth 1": "does not fit",
+    "pretrain DATA --out future": "already exists",
+    "finetune DATA --out .": "already exists",
+    "demo --out future": "already exists",
+    "embed ENCODER DATA --out cloud.npy": "already exists",
+    "evaluate ENCODER DATA": "no classifier",
+    "evaluate CLASSIFIER DATA --votes 0": "votes",
+    "evaluate future DATA": "newer pointops",
+    "evaluate bad-config.yaml DATA": "damaged",
+    "evaluate bad-model.safetensors DATA": "damaged",
+    "evaluate bad-samples.npz DATA": "damaged",
+    "resume bad-state.pt": "damaged",
+}
+
+
+@pytest.mark.parametrize("line", FAILURES)
+def test_a_failure_is_one_line_and_touches_nothing(call, tmp_path, line):
+    before = contents(tmp_path)
+    status, out, err = call(line)
+    assert status != 0 and out == ""
+    assert err.count("\n") == 1 and FAILURES[line] in err and len(err) < 400
+    assert contents(tmp_path) == before and not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([command, "--help"])
+    assert stop.value.code == 0 and f"usage: pointops {command}" in capsys.readouterr().out
+
+
+def test_without_the_extra_help_works_and_a_command_says_how_to_install_it():
+    script = (
+        "import sys; sys.modules.update(jsonargparse=None, lightning_fabric=None, h5py=None);"
+        "from pointops.cli import main; main(['--help']); sys.exit(main(['demo']))"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 1 and "finetune" in result.stdout
+    assert result.stderr.count("\n") == 1 and "pip install '.[models]'" in result.stderr

@@ -1,0 +1,1 @@
+from tests.training.support import private_cache  # noqa: F401

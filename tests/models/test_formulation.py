@@ -1,0 +1,87 @@
+"""The lean network against ExpPoint-MAE's plain layers."""
+
+import pytest
+import torch
+from pointops.models import HeadConfig, PreprocessConfig, TransformerConfig
+from pointops.models.backbones.blocks import Block
+from pointops.models.checkpoints import load_weights, read_checkpoint
+from pointops.models.classifier import mlp_head
+from pointops.models.encoder import Encoder
+from pointops.models.pretraining.mae import MAE, DecoderConfig, reconstruction_loss
+from pointops.models.pretraining.masking import MaskConfig
+from torch.testing import assert_close
+
+import pointops
+import pointops.reference
+from tests.models.support import exppoint_checkpoint, make, plain_mae
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_loss_gradients_and_statistics_are_those_of_the_plain_layers(tmp_path, training):
+    def under_our_names(plain):
+        torch.save(exppoint_checkpoint(plain), tmp_path / "plain.pt")
+        return read_checkpoint(tmp_path / "plain.pt")
+
+    plain = plain_mae().double().train(training)
+    ours = make("mae", model={"drop_path": 0}, decoder={"depth": 1}).double().train(training)
+    load_weights(ours, under_our_names(plain))
+    points = torch.randn(3, 64, 3, dtype=torch.float64)
+
+    masked, predicted = ours.reconstruct(points)
+    loss = reconstruction_loss(predicted, masked)
+    patches = pointops.reference.patchify(points, 8, 8)
+    hidden = (patches.centers[:, :, None] == masked.centers[:, None, masked.visible :]).all(-1).any(-1)
+    expected = plain(patches.centers, patches.offsets, hidden, pointops.reference)
+    assert_close(loss, expected)
+    for name, tensor in under_our_names(plain).items():
+        assert_close(ours.state_dict()[name], tensor)
+
+    (loss + expected).backward()
+    for parameter in plain.parameters():
+        parameter.data = parameter.grad
+    gradients = under_our_names(plain)
+    for name, parameter in ours.named_parameters():
+        if "cls_" not in name:
+            assert_close(parameter.grad, gradients[name], msg=name)
+
+
+def test_the_default_size_has_the_parameters_of_the_released_network():
+    def count(module):
+        return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
+
+    encoder = Encoder(TransformerConfig(), PreprocessConfig(), "cls")
+    assert count(encoder) + count(mlp_head(384, 40, HeadConfig())) == 21_999_912
+    assert count(MAE(encoder, MaskConfig(), DecoderConfig())) == 29_005_792
+
+
+def test_drop_path_drops_whole_samples_and_keeps_the_mean():
+    torch.manual_seed(0)
+    added = Block(4, 1, 1, drop_path=0.25)._add(torch.zeros(4000, 2, 4), torch.ones(4000, 2, 4)).flatten(1)
+    assert (added == added[:, :1]).all()
+    assert (added[:, 0] == 0).float().mean() == pytest.approx(0.25, abs=0.03)
+    assert added.mean() == pytest.approx(1, abs=0.04)
+
+
+def test_label_smoothing_leaves_the_stated_share_on_the_true_class():
+    model, points, labels = make("classifier").eval(), torch.randn(4, 64, 3), torch.tensor([0, 4, 2, 2])
+    target = torch.full((4, 5), 0.2 / 4).scatter(1, labels[:, None], 0.8)
+    expected = -(target * model.classify(points).log_softmax(1)).sum(1).mean()
+    assert_close(model.loss([points], labels)["loss"], expected)
+
+
+def test_a_frozen_backbone_gets_no_gradients_but_its_cls_token_does():
+    model = make("classifier")
+    model.freeze_backbone(True)
+    model.loss([torch.randn(4, 64, 3)], torch.arange(4))["loss"].backward()
+    learning = {name for name, parameter in model.named_parameters() if parameter.grad is not None}
+    assert {name for name in learning if not name.startswith("head.")} == {"encoder.backbone.cls_token"}
+
+
+@pytest.mark.parametrize("task", ["mae", "hybrid", "classifier"])
+def test_a_loss_traces_as_one_graph(task):
+    model, views, labels = make(task), [torch.randn(4, 64, 3)] * 2, torch.arange(4)
+    losses = []
+    for function in (model.loss, torch.compile(model.loss, fullgraph=True, backend="eager")):
+        torch.manual_seed(0)
+        losses.append(function(views, labels)["loss"])
+    assert_close(*losses)

@@ -1,0 +1,20 @@
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+from pointops.report import demo
+from pointops.report.reconstructions import PREDICTED, SEEN
+
+
+def test_the_demo_scores_unseen_shapes_and_draws_beside_an_earlier_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pointops-demo").mkdir()
+    scores = demo(shapes_per_class=4, epochs=1)
+    assert (scores["count"], scores["overlap"]) == (16, {"trained": 0, "pretrained": 0})
+    assert not any((tmp_path / "pointops-demo").iterdir())
+
+    rows = np.array_split(imread(tmp_path / "pointops-demo-2" / "reconstructions.png")[..., :3], 3)
+    shows = [
+        [(abs(row[20:-20] - to_rgb(color)).max(-1) < 0.1).any() for color in (SEEN, PREDICTED)]
+        for row in rows
+    ]
+    assert shows == [[False, False], [True, False], [True, True]]

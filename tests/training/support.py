@@ -1,0 +1,69 @@
+"""A model and a dataset small enough to train in a fraction of a second."""
+
+import json
+
+import pytest
+import safetensors.torch
+import torch
+from pointops.data.shapes import write_shapes
+from pointops.training import finetune, pretrain
+
+MODEL = {
+    "width": 16,
+    "depth": 2,
+    "heads": 2,
+    "mlp_ratio": 4,
+    "patch_width": 4,
+    "num_patches": 8,
+    "patch_size": 8,
+}
+MICRO = {
+    "model": MODEL,
+    "preprocess": {"num_points": 64},
+    "epochs": 2,
+    "batch_size": 16,
+    "precision": "fp32",
+    "accelerator": "cpu",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POINTOPS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """48 training and 40 test clouds in 8 classes."""
+    folder = tmp_path_factory.mktemp("data") / "shapes"
+    write_shapes(folder, train=6, test=5)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def encoder(shapes):
+    return pretrain(shapes, shapes.with_name("encoder"), **MICRO)
+
+
+@pytest.fixture(scope="session")
+def classifier(shapes, encoder):
+    return finetune(shapes, shapes.with_name("classifier"), encoder=encoder, **MICRO)
+
+
+def weights(run):
+    return safetensors.torch.load_file(run / "model.safetensors")
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def changed(before, after):
+    """The names in both whose tensors differ in any bit."""
+    return {name for name in before.keys() & after.keys() if not torch.equal(before[name], after[name])}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
