@@ -20,7 +20,7 @@ from .peers.environment import Environment
 from .problems import BUILDERS
 from .targets import judge
 
-MAX_PAIRS = {"cpu": 3e8, "cuda": 1e11}
+MAX_PAIRS = {"cpu": 3e8, "cuda": 2e10}
 
 
 def _parser() -> argparse.ArgumentParser:

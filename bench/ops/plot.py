@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 
 from .measure import Row
 
@@ -33,7 +33,9 @@ def speedups(path: Path, rows: list[Row], hardware: str) -> None:
         axes.set_xticks(ticks := [0.1, 0.3, 1, 3, 10, 30, 100], [f"{tick:g}x" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.set_yticks(range(len(part)), [row.case.name for row, _ in part], fontsize=8)
-        axes.set(xlim=(0.9 * min(1, *values), 4 * max(1, *values)), ylim=(height - 0.4, -0.6), axisbelow=True)
+        axes.set(
+            xlim=(0.9 * min(1, *values), 10 * max(1, *values)), ylim=(height - 0.4, -0.6), axisbelow=True
+        )
         axes.grid(axis="x", color="#dddddd")
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
@@ -66,6 +68,9 @@ def sweeps(path: Path, rows: list[Row], hardware: str) -> None:
             axes.loglog(
                 list(points), [(one or math.nan) * 1e3 for one in seconds], style, color=color, label=label
             )
+        axes.yaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_locator=NullLocator()
+        )
         axes.set_xticks(list(points), [str(x) for x in points])
         axes.xaxis.set_minor_locator(NullLocator())
     figure.axes[0].legend(fontsize=8)

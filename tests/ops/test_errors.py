@@ -113,8 +113,6 @@ def test_mixed_devices(device, op, name):
         ("fps", {"points": lambda points: points[..., :0]}, "points"),
         ("fps", {"points": lambda points: points[0], "k": 11}, "k 11 10"),
         ("fps", {"start": [0, 0, 0]}, "start 3"),
-        ("fps", {"start": -1}, "start -1"),
-        ("fps", {"start": 10}, "start 10"),
         ("fps", {"counts": [1]}, "counts 1"),
         ("fps", {"lengths": [1, 2, 3]}, "lengths 3"),
         ("fps", {"ptr": [0, 10, 20]}, "ptr"),
@@ -198,7 +196,7 @@ def test_bad_types(device, op, changes, words):
 
 
 def test_a_fractional_k_is_refused_by_the_schema(device):
-    check(device, "fps", {"k": 2.5}, RuntimeError, "'k' int float")
+    check(device, "fps", {"k": 2.5}, TypeError, "'k' int float")
 
 
 @pytest.mark.cpu_only
@@ -207,6 +205,8 @@ def test_a_fractional_k_is_refused_by_the_schema(device):
     [
         ("fps", {"lengths": [10, 11]}, "lengths 11"),
         ("fps", {"lengths": [-1, 10]}, "lengths -1"),
+        ("fps", {"start": -1}, "start -1"),
+        ("fps", {"start": 10}, "start 10"),
         ("fps", {"start": [0, 10]}, "start 10"),
         ("fps", {"start": [-1, 0]}, "start -1"),
         ("fps", {"start": 5, "lengths": [10, 5]}, "start 5"),

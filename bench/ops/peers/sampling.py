@@ -12,10 +12,12 @@ from ..contender import Contender
 from .environment import Environment
 
 
-def _heights(size: int) -> list[int]:
-    """Tree heights that give buckets of about 64 to 1,024 points; only the middle ones for a huge cloud."""
-    buckets = (512, 2048) if size > 500_000 else (256, 64, 128, 512, 1024)
-    return list(dict.fromkeys(max((size // bucket).bit_length() - 1, 1) for bucket in buckets))
+def _heights(size: int, k: int) -> list[int]:
+    """Tree heights to try, by the size of their buckets. A huge cloud gets fewer and larger ones."""
+    buckets = (1024, 512, 2048) if size > 500_000 else (256, 64, 128, 512, 1024)
+    heights = [(size // bucket).bit_length() - 1 for bucket in buckets]
+    heights.append(min(k.bit_length() - 4, *heights))  # Few samples do not repay a tall tree.
+    return list(dict.fromkeys(max(height, 1) for height in heights))
 
 
 def torch_fps_options(clouds: Clouds) -> dict[str, Any]:
@@ -34,14 +36,14 @@ def samplers(environment: Environment, clouds: Clouds, k: int) -> Iterator[Conte
     brute_force = pairs <= environment.max_pairs
     if quickfps := modules.get("torch_quickfps"):
         options = {"start_idx": 0, "mask": None if clouds.lengths is None else clouds.mask}
-        for height in _heights(clouds.size):
+        for height in _heights(clouds.size, k):
             run = partial(quickfps.sample_idx, clouds.points, k, height, **options)
             yield Contender("torch-quickfps", run, f"h={height}")
         if brute_force and clouds.device.type == "cuda":
             run = partial(quickfps.sample_idx_baseline, clouds.points, k, **options)
             yield Contender("torch-quickfps", run, "baseline")
     if "fpsample" in modules and clouds.dim <= 8:  # Its limit.
-        for height in _heights(min(map(len, clouds.arrays))):
+        for height in _heights(min(map(len, clouds.arrays)), k):
             yield _fpsample(environment, clouds, k, height)
     if brute_force and (torch_fps := modules.get("torch_fps")):
         run = partial(

@@ -25,6 +25,11 @@ class Found(NamedTuple):
     dist2: Tensor | None = None
 
 
+def cdist_modes(pairs: int) -> list[str]:
+    """The direct mode wins on tiny problems only, and takes seconds on large ones."""
+    return list(CDIST_MODES) if pairs <= 2e7 else ["matmul"]
+
+
 def pairs_per_block(device: torch.device) -> int:
     """The size of a distance matrix that fits a CPU's cache, or a GPU's memory."""
     return 1 << (20 if device.type == "cpu" else 28)
@@ -51,9 +56,11 @@ class Search:
     def contenders(self) -> Iterator[Contender]:
         modules, queries, clouds = self.environment.modules, self.queries, self.clouds
         on_gpu = clouds.device.type == "cuda"
-        brute_force = len(queries.packed) * clouds.size <= self.environment.max_pairs
+        pairs = len(queries.packed) * clouds.size
+        brute_force = pairs <= self.environment.max_pairs
         # With few queries the build dominates, and larger leaves pay.
-        leaves = (24,) if clouds.size > HUGE else (16, 64) if queries.size * 4 >= clouds.size else (32, 256)
+        share = clouds.size // queries.size
+        leaves = (24,) if clouds.size > HUGE else (16, 64) if share <= 4 else (32, max(128, 4 * share))
         across = clouds.batch > 1
         if "pykdtree" in modules:
             yield from (self._pykdtree(leaf, across) for leaf in leaves)
@@ -70,7 +77,7 @@ class Search:
         ):
             yield self._torch_cluster()
         if brute_force:
-            yield from (self._cdist(mode) for mode in CDIST_MODES)
+            yield from (self._cdist(mode) for mode in cdist_modes(pairs))
 
     def _padded(self, rows: Tensor, fill: float) -> Tensor:
         """One row per real query, as ``(B, M, k)``."""

@@ -16,7 +16,7 @@ from ..clouds import Clouds, flat_indices, take
 from ..contender import Contender
 from ..peers.environment import Environment
 from ..peers.sampling import samplers, torch_fps_options
-from ..peers.searching import CDIST_MODES, Found, Search, pairs_per_block
+from ..peers.searching import CDIST_MODES, Found, Search, cdist_modes, pairs_per_block
 from ..timing import fastest
 from .problem import Problem, tracked
 
@@ -174,7 +174,7 @@ def chamfer(
                 yield there.then(partial(lambda back, found: total(found, back.solve()), back))
         if lengths is None and pairs <= environment.max_pairs and xs.size <= 8192:
             blocks = list(zip(xs.points.split(step), ys.points.split(step), strict=True))
-            for mode in CDIST_MODES:
+            for mode in cdist_modes(pairs):
                 yield Contender(
                     "torch.cdist", partial(one_matrix, blocks, mode), f"{mode}, one matrix", capturable=True
                 )
