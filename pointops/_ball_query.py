@@ -28,7 +28,7 @@ def _run(
 
 _op = define_differentiable(
     "ball_query(Tensor query, Tensor points, float radius, SymInt k, str order, str pad, "
-    f"{RAGGED}) -> (Tensor, Tensor)",
+    f"{RAGGED}) -> (Tensor dist2, Tensor idx)",
     _run,
     save_search,
     differentiate_search,
@@ -57,4 +57,5 @@ def ball_query(
     """
     if needs_reference(query=query, points=points):
         return run_reference(ball_query, locals())
-    return Neighbors(*_op(query, points, radius, k, order, pad, lengths, ptr, query_lengths, query_ptr))
+    dist2, idx = _op(query, points, radius, k, order, pad, lengths, ptr, query_lengths, query_ptr)
+    return Neighbors(idx, dist2)

@@ -1,5 +1,7 @@
 """Rows by index."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,8 +12,22 @@ from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
 from ._views import check_layout, slots
 
+_NAN = {
+    dtype: torch.full((), math.nan, dtype=dtype, device="cpu") for dtype in (torch.float32, torch.float64)
+}
 
-def take(launch: Launch, values: Tensor, idx: Tensor, fill: float) -> Tensor:
+
+def take_points(
+    launch: Launch, points: Tensor, view: tuple[Any, ...], shape: tuple[int, ...], width: int
+) -> Tensor:
+    """Gathers rows of ``width`` checked coordinates. A missing row is NaN."""
+    out = points.new_empty(shape)
+    size = out.element_size()
+    launch("gather", out, view, points, width * size, _NAN[out.dtype], size, out)
+    return out
+
+
+def _run(launch: Launch, values: Tensor, idx: Tensor, fill: float) -> Tensor:
     check_layout("values", values, "C")
     *source, channels = values.shape
     view = slots(idx, source, None, values)
@@ -27,14 +43,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.source = inputs[0].shape[:-1]
 
 
-def gather_gradient(grad: Tensor, idx: Tensor, source: torch.Size) -> Tensor:
+def gather_gradient(grad: Tensor, idx: Tensor, source: Sequence[int]) -> Tensor:
     """Gathering is grouping without coordinates."""
     return group_backward(grad, idx, None, source, 0, False, False, True)[2]
 
 
 _op = define_differentiable(
     "gather(Tensor values, Tensor idx, Scalar fill) -> Tensor",
-    take,
+    _run,
     _save,
     lambda ctx, grad: (gather_gradient(grad, ctx.saved_tensors[0], ctx.source),),
 )

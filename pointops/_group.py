@@ -24,7 +24,7 @@ from ._views import (
 from .results import Tubes
 
 
-def group_rows(
+def _run(
     launch: Launch,
     points: Tensor,
     centers: Tensor,
@@ -69,7 +69,7 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 _op = define_differentiable(
     "group(Tensor points, Tensor centers, Tensor? features, Tensor idx, Tensor? frames) -> Tensor",
-    group_rows,
+    _run,
     _save,
     _differentiate,
 )

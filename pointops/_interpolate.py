@@ -43,7 +43,7 @@ def _run(
     queries, source = query_and_points(query, points, *ragged)
     check_count("k", k)
     check_rows("features", features, points)
-    idx, dist2 = search(launch, queries, source, k)
+    dist2, idx = search(launch, queries, source, k)
     fields = _describe(features, idx, dist2, power)
     out = fields[-1].new_empty((*query.shape[:-1], features.shape[-1]))
     launch("interpolate", out, *fields, out)

@@ -18,7 +18,7 @@ def _run(
 
 
 _op = define_differentiable(
-    f"knn(Tensor query, Tensor points, SymInt k, {RAGGED}) -> (Tensor, Tensor)",
+    f"knn(Tensor query, Tensor points, SymInt k, {RAGGED}) -> (Tensor dist2, Tensor idx)",
     _run,
     save_search,
     differentiate_search,
@@ -46,4 +46,5 @@ def knn(
     """
     if needs_reference(query=query, points=points):
         return run_reference(knn, locals())
-    return Neighbors(*_op(query, points, k, lengths, ptr, query_lengths, query_ptr))
+    dist2, idx = _op(query, points, k, lengths, ptr, query_lengths, query_ptr)
+    return Neighbors(idx, dist2)

@@ -15,7 +15,7 @@ _below_autograd = torch._C._AutoDispatchBelowAutograd
 
 
 def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
-    """Defines an op that has no gradient, and returns it.
+    """Defines an op that has no gradient, and returns a function that calls it.
 
     ``run(launch, *arguments)`` checks, allocates and launches. Given a ``launch`` that does nothing, it is
     also the op's fake implementation, so the two cannot disagree.
@@ -24,7 +24,17 @@ def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
     for key in ("CPU", "CUDA"):
         _LIBRARY.impl(name, partial(run, launch), key)
     torch.library.register_fake(f"pointops::{name}", partial(run, lambda *fields: None), lib=_LIBRARY)
-    return getattr(torch.ops.pointops, name).default
+    op = getattr(torch.ops.pointops, name).default
+
+    def call(*args: Any) -> Any:
+        try:
+            return op(*args)
+        except RuntimeError as error:
+            if "Expected a value of type" in str(error):  # the schema's refusal, less its C++ details
+                raise TypeError(str(error).partition("\n")[0]) from None
+            raise
+
+    return call
 
 
 def define_differentiable(
@@ -38,7 +48,7 @@ def define_differentiable(
     ``save(ctx, inputs, output)`` keeps what ``differentiate(ctx, *grads)`` needs. That returns the gradients
     of the leading inputs; the rest get none. The gradient of an unused output is None.
     """
-    op: Any = define(schema, run)
+    op = define(schema, run)
     name = schema.partition("(")[0]
 
     def compute(*args: Any) -> Any:

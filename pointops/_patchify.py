@@ -6,11 +6,11 @@ from typing import Any
 from torch import Tensor
 
 from ._fps import sample, split_start
-from ._gather import gather_gradient, take
-from ._group import group_backward, group_rows
+from ._gather import gather_gradient, take_points
+from ._group import group_backward
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
-from ._views import ONE_TO_ONE, Clouds, cast, check_count, clouds, compute_type, reals
+from ._views import ONE_TO_ONE, cast, check_count, clouds, compute_type, reals, slots
 from .results import Patches
 
 
@@ -29,11 +29,14 @@ def _run(
     check_count("num_patches", num_patches, source)
     check_count("patch_size", patch_size, source)
     picks = sample(launch, source, num_patches, start, starts, None)
-    centers = take(launch, data, picks, math.nan)
-    queries = Clouds(centers, None, None, source.batch, num_patches, source.dim, "")
-    idx = picks.new_empty((source.batch, num_patches, patch_size))
+    batch, dim = source.batch, source.dim
+    view = slots(picks, data.shape[:-1], None, data)
+    centers = take_points(launch, data, view, (batch, num_patches, dim), dim)
+    queries = (centers, None, None, batch, num_patches, dim, "")
+    idx = picks.new_empty((batch, num_patches, patch_size))
     launch("search", data, queries, source, ONE_TO_ONE, patch_size, math.inf, False, False, idx, None)
-    offsets = group_rows(launch, data, centers, None, idx, None)
+    offsets = data.new_empty((batch, num_patches, patch_size, dim))
+    launch("group", data, slots(idx, data.shape[:-1], None, data), dim, 0, data, centers, None, offsets)
     return cast(centers, points.dtype), cast(offsets, points.dtype), idx, picks
 
 

@@ -41,7 +41,7 @@ def search(
     dist2 = data.new_empty((*data.shape[:-1], k))
     idx = torch.empty_like(dist2, dtype=torch.int64)
     launch("search", data, queries, source, ONE_TO_ONE, k, radius2, by_index, pad_first, idx, dist2)
-    return idx, dist2
+    return dist2, idx
 
 
 def dist2_gradients(
@@ -56,9 +56,9 @@ def dist2_gradients(
 
 
 def save_search(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(inputs[0], inputs[1], output[0])
+    ctx.save_for_backward(inputs[0], inputs[1], output[1])
 
 
-def differentiate_search(ctx: Any, _: None, grad: Tensor) -> tuple[Tensor, Tensor]:
+def differentiate_search(ctx: Any, grad: Tensor, _: None) -> tuple[Tensor, Tensor]:
     query, points, idx = ctx.saved_tensors
     return dist2_gradients(grad, query, points, idx, ctx.needs_input_grad)

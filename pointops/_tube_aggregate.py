@@ -52,7 +52,7 @@ def _describe(
     anchors = reals("tubes.anchors", anchors, dtype, video)
     weight = reals("weight", weight, dtype, video)
     if features is not None:
-        check_shape("features", features, (*video.shape[:3], channels))
+        check_shape("features, with a channel per row of weight,", features, (*video.shape[:3], channels))
         features = reals("features", features, dtype, video)
     fields = (view, channels, combine == "mul", _POOLS.index(pool), video, anchors, weight, features)
     return fields, video, (*anchors.shape[:3], idx.shape[2], channels)
@@ -101,10 +101,8 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     if not moves:
         return None, None, grad_weight, grad_features
     video, _, _, _, idx, frames = saved
-    with_time = torch.nn.functional.pad(grad_offsets, (0, 1))
-    grad_video, grad_anchors, _ = group_backward(
-        with_time, idx, frames, video.shape[:3], 3, *needed[:2], False
-    )
+    timed = torch.nn.functional.pad(grad_offsets, (0, 1))
+    grad_video, grad_anchors, _ = group_backward(timed, idx, frames, video.shape[:3], 3, *needed[:2], False)
     return grad_video, grad_anchors, grad_weight, grad_features
 
 

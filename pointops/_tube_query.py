@@ -1,85 +1,150 @@
 """Ball queries through neighbouring frames of a point cloud video."""
 
-import math
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._fps import fps
-from ._gather import gather
-from ._library import define, needs_reference, run_reference
+from ._fps import sample
+from ._gather import gather_gradient, take_points
+from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
 from ._search import squared_radius
-from ._views import check_choice, check_count, check_video, clouds, compute_type, integers, reals
+from ._views import (
+    ONE_TO_ONE,
+    Clouds,
+    cast,
+    check_choice,
+    check_count,
+    check_shape,
+    check_video,
+    compute_type,
+    exceeds,
+    integers,
+    reals,
+)
 from .results import Tubes
+
+
+def _windows(
+    device: torch.device,
+    batch: int,
+    length: int,
+    kernel: int,
+    stride: int,
+    before: int,
+    after: int,
+    mode: str,
+) -> tuple[Tensor, Tensor]:
+    """The frame that each tap reads, ``(T', kernel)``, and the middle ones for each video, ``(B, T')``."""
+    check_choice("pad_mode", mode, ("empty", "replicate"))
+    if kernel < 1 or kernel % 2 == 0:
+        raise ValueError(f"kernel must be odd and positive, got {kernel}")
+    if stride < 1:
+        raise ValueError(f"stride must be positive, got {stride}")
+    if before < 0 or after < 0:
+        raise ValueError(f"padding must not be negative, got {(before, after)}")
+    spare = length + before + after - kernel
+    if exceeds(0, spare) or exceeds(spare % stride, 0):
+        raise ValueError(
+            f"kernel {kernel} and stride {stride} must tile the padded video exactly, "
+            f"got {length} frames with padding {(before, after)}"
+        )
+    starts = torch.arange(spare // stride + 1, device=device) * stride
+    times = starts[:, None] + torch.arange(-before, kernel - before, device=device)
+    if mode == "replicate":
+        frames = times.clamp(min=0).clamp(max=length - 1)
+    else:
+        frames = times.clamp(min=-1).masked_fill(times >= length, -1)
+    return frames, frames[:, kernel // 2].repeat(batch, 1)
+
+
+# Making these takes longer than a small query. A GPU makes them anew, for its streams and graphs.
+_kept_windows = lru_cache(maxsize=64)(_windows)
+
+
+def _sample_anchors(
+    launch: Launch, source: Clouds, middles: Tensor, length: int, count: int
+) -> tuple[Tensor, Tensor]:
+    """The anchors, and their indices in the middle frames."""
+    batch, steps = middles.shape
+    rows, windows = source.rows, batch * steps
+    by_time = (middles, batch, 1, steps, batch, length, ONE_TO_ONE)
+    points = take_points(launch, source.data, by_time, (windows, rows, 3), rows * 3)
+    lengths = None
+    if source.lengths is not None:
+        lengths = torch.empty_like(middles)
+        launch("gather", lengths, by_time, source.lengths, 8, None, 8, lengths)
+    picks = sample(launch, Clouds(points, lengths, None, windows, rows, 3, ""), count, 0, None, None)
+    by_pick = (picks, windows, 1, count, windows, rows, ONE_TO_ONE)
+    return take_points(launch, points, by_pick, (batch, steps, count, 3), 3), picks
 
 
 def _run(
     launch: Launch,
     video: Tensor,
-    anchors: Tensor,
-    frames: Tensor,
+    anchors: Tensor | None,
+    lengths: Tensor | None,
     radius: float,
     k: int,
-    lengths: Tensor | None,
-) -> Tensor:
+    spatial_stride: int | None,
+    *window: Any,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Returns the anchors, ``idx``, ``frames`` and the anchors' indices, or for given anchors empty ends."""
     check_video(video)
     check_count("k", k)
-    if frames.dim() != 2:
-        raise ValueError(f"frames must have shape (T', kernel), got {tuple(frames.shape)}")
-    batch, length = video.shape[:2]
+    batch, length, rows, _ = video.shape
+    check_count("the number of points in a frame of video", rows)
+    data = reals("video", video, compute_type(video, anchors), video)
+    if lengths is not None:
+        lengths = integers("lengths", lengths, video, (batch, length))
+    source = Clouds(data, lengths, None, batch * length, rows, 3, "")
+    keep = type(video) is Tensor and video.is_cpu
+    frames, middles = (_kept_windows if keep else _windows)(video.device, batch, length, *window)
     steps, taps = frames.shape
-    if anchors.dim() != 4 or anchors.shape[:2] != (batch, steps) or anchors.shape[3] != 3:
-        raise ValueError(f"anchors must have shape ({batch}, {steps}, M, 3), got {tuple(anchors.shape)}")
-    dtype = compute_type(video, anchors)
-    if lengths is not None:
-        lengths = integers("lengths", lengths, video, (batch, length)).flatten()
-    source = clouds("video", reals("video", video, dtype, video).flatten(0, 1), lengths, None)
-    queries = clouds("anchors", reals("anchors", anchors, dtype, video).flatten(0, 1), None, None)
-    pairing = (integers("frames", frames, video), length, steps, taps)
-    idx = video.new_empty((batch, steps, taps, queries.rows, k), dtype=torch.int64)
-    launch("search", source.data, queries, source, pairing, k, squared_radius(radius), True, True, idx, None)
-    return idx
-
-
-_op = define(
-    "tube_query(Tensor video, Tensor anchors, Tensor frames, float radius, SymInt k, Tensor? lengths) "
-    "-> Tensor",
-    _run,
-)
-
-
-def _tap_frames(video: Tensor, kernel: int, stride: int, padding: tuple[int, int], pad_mode: str) -> Tensor:
-    check_choice("pad_mode", pad_mode, ("empty", "replicate"))
-    if kernel < 1 or kernel % 2 == 0:
-        raise ValueError(f"kernel must be odd and positive, got {kernel}")
-    if stride < 1:
-        raise ValueError(f"stride must be positive, got {stride}")
-    if not isinstance(padding, tuple | list) or len(padding) != 2 or padding[0] < 0 or padding[1] < 0:
-        raise ValueError(f"padding must be two counts of frames, (before, after), got {padding}")
-    length = video.shape[1]
-    spare = length + padding[0] + padding[1] - kernel
-    if spare < 0 or spare % stride:
-        raise ValueError(
-            f"kernel {kernel} and stride {stride} must tile the padded video exactly, "
-            f"got {length} frames with padding {tuple(padding)}"
-        )
-    times = torch.arange(-padding[0], length + padding[1], device=video.device)
-    if pad_mode == "replicate":
-        times = times.clamp(0, length - 1)
+    if anchors is None:
+        if spatial_stride is None or spatial_stride < 1:
+            raise ValueError(f"spatial_stride must be positive if no anchors are given, got {spatial_stride}")
+        anchors, picks = _sample_anchors(launch, source, middles, length, rows // spatial_stride)
+        sampled = cast(anchors, video.dtype)
     else:
-        times = times.clamp(min=-1).masked_fill(times >= length, -1)
-    return times.unfold(0, kernel, stride).contiguous()
+        check_shape("anchors", anchors, (batch, steps, anchors.shape[-2] if anchors.dim() > 1 else 1, 3))
+        check_count("the number of anchors", anchors.shape[2])
+        anchors = reals("anchors", anchors, data.dtype, video)
+        sampled, picks = video.new_empty(0), frames.new_empty(0)
+    count = anchors.shape[2]
+    queries, pairing = (anchors, None, None, batch * steps, count, 3, ""), (frames, length, steps, taps)
+    idx = frames.new_empty((batch, steps, taps, count, k))
+    launch("search", data, queries, source, pairing, k, squared_radius(radius), True, True, idx, None)
+    return sampled, idx, frames.clone(), picks
 
 
-def _sample_anchors(video: Tensor, times: Tensor, count: int, lengths: Tensor | None) -> Tensor:
-    batch, length, size, _ = video.shape
-    steps = times.shape[0]
-    times = times.expand(batch, steps)
-    frames = gather(video.flatten(2), times, fill=math.nan).view(batch * steps, size, 3)
-    if lengths is not None:
-        lengths = gather(integers("lengths", lengths, video, (batch, length)).unsqueeze(2), times).flatten()
-    return gather(frames, fps(frames, count, lengths=lengths), fill=math.nan).view(batch, steps, count, 3)
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*output[2:])
+    ctx.shape, ctx.sampled = inputs[0].shape, inputs[1] is None
+
+
+def _differentiate(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor | None]:
+    if not ctx.sampled:
+        return (None,)
+    frames, picks = ctx.saved_tensors
+    batch, length, rows, _dim = ctx.shape
+    steps, taps = frames.shape
+    to_frames = gather_gradient(grad.flatten(0, 1), picks, (batch * steps, rows))
+    middles = frames[:, taps // 2].expand(batch, steps)
+    return (
+        gather_gradient(to_frames.view(batch, steps, rows * 3), middles, (batch, length)).view(ctx.shape),
+    )
+
+
+_op = define_differentiable(
+    "tube_query(Tensor video, Tensor? anchors, Tensor? lengths, float radius, SymInt k, int? spatial_stride, "
+    "int kernel, int stride, int before, int after, str pad_mode) -> (Tensor, Tensor, Tensor, Tensor)",
+    _run,
+    _save,
+    _differentiate,
+)
 
 
 def tube_query(
@@ -109,14 +174,9 @@ def tube_query(
     """
     if needs_reference(video=video):
         return run_reference(tube_query, locals())
-    check_video(video)
-    frames = _tap_frames(video, kernel, stride, padding, pad_mode)
-    if anchors is None:
-        if spatial_stride is None or spatial_stride < 1:
-            raise ValueError(
-                f"spatial_stride must be positive unless anchors are given, got {spatial_stride}"
-            )
-        if not video.dtype.is_floating_point:
-            raise TypeError(f"video must have a floating-point dtype, got {video.dtype}")
-        anchors = _sample_anchors(video, frames[:, kernel // 2], video.shape[2] // spatial_stride, lengths)
-    return Tubes(anchors, _op(video, anchors, frames, radius, k, lengths), frames)
+    if not isinstance(padding, tuple | list) or len(padding) != 2:
+        raise ValueError(f"padding must be two counts of frames, (before, after), got {padding}")
+    sampled, idx, frames, _ = _op(
+        video, anchors, lengths, radius, k, spatial_stride, kernel, stride, *padding, pad_mode
+    )
+    return Tubes(sampled if anchors is None else anchors, idx, frames)

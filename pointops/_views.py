@@ -116,9 +116,7 @@ def clouds(name: str, data: Tensor, lengths: Tensor | None, ptr: Tensor | None, 
     else:
         ptr = integers(f"{prefix}ptr", ptr, data)
         if ptr.dim() != 1 or exceeds(2 if exceeds(rows, 0) else 1, ptr.shape[0]):
-            raise ValueError(
-                f"{prefix}ptr must hold B + 1 offsets, 0 to {rows}, got shape {tuple(ptr.shape)}"
-            )
+            raise ValueError(f"{prefix}ptr must be B + 1 offsets, 0 to {rows}, got shape {tuple(ptr.shape)}")
         batch = ptr.shape[0] - 1
     if exceeds(rows, MAX_CLOUD_SIZE):
         raise ValueError(f"{name} must have at most {MAX_CLOUD_SIZE:,} rows, got {rows:,}")

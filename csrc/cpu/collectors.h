@@ -23,6 +23,8 @@ class Nearest {
   using I = Vec<Int<T>>;
 
  public:
+  static constexpr bool kByIndex = false;
+
   explicit Nearest(const Request<T>& request) : request_(request) {}
 
   POINTOPS_INLINE void reset() {
@@ -42,14 +44,18 @@ class Nearest {
     best_ = min(block_best_, best_);
     block_best_ = splat(request_.radius2);  // a stale block_index_ can now only tie with -1, and lose
   }
-  POINTOPS_INLINE void write(const Int<T>* rows, int count) const {
-    Int<T> index[kLanes<T>];
-    T dist2[kLanes<T>];
-    store(index, index_ < 0 ? index_ : index_ + Int<T>(request_.base));
-    store(dist2, index_ < 0 ? splat(kInfinity<T>) : best_);
-    for (int lane = 0; lane < count; ++lane) request_.idx[rows[lane]] = index[lane];
-    if (!request_.dist2) return;
-    for (int lane = 0; lane < count; ++lane) request_.dist2[rows[lane]] = dist2[lane];
+  POINTOPS_INLINE void write(const Int<T>* rows, int count, bool consecutive) const {
+    const I index = index_ < 0 ? index_ : index_ + Int<T>(request_.base);
+    const V dist2 = index_ < 0 ? splat(kInfinity<T>) : best_;
+    if (consecutive && count == kLanes<T>) {
+      store_wide(request_.idx + rows[0], index, count);
+      if (request_.dist2) store(request_.dist2 + rows[0], dist2);
+      return;
+    }
+    for (int lane = 0; lane < count; ++lane) {
+      request_.idx[rows[lane]] = index[lane];
+      if (request_.dist2) request_.dist2[rows[lane]] = dist2[lane];
+    }
   }
 
  private:
@@ -68,6 +74,8 @@ class TopK {
   static_assert(kMaxCloudSize < K::kMaxMajor && kBlock <= kRun);
 
  public:
+  static constexpr bool kByIndex = ByIndex;
+
   // Lists need be no longer than the number of `points`.
   TopK(const Request<T>& request, int64_t points) : request_(request), kept_(std::min(request.k, points)) {
     while (list_size_ < kept_) list_size_ *= 2;
@@ -95,7 +103,7 @@ class TopK {
     if (queued_ >= batch_) merge();
   }
 
-  void write(const Int<T>* rows, int count) {
+  void write(const Int<T>* rows, int count, bool /* consecutive */) {
     if (queued_ > 0 || merged_ == 0) merge();
     const int64_t k = request_.k;
     I spare_index = splat<Int<T>>(-1);

@@ -62,14 +62,43 @@ class Sampler {
   // Only tier 0 is kept up to date, until refresh().
   void drain(int64_t begin, int64_t end, T floor, std::vector<Candidate<T>>& picks) {
     Reach reach{begin, end};
-    for (int64_t group = begin; group < end; ++group) {
-      for (V open = splat(floor);;) {  // infinite for the leaves that have to be left
-        Lanes lanes = tiers_[0].farthest[group];
-        if (!less_equal(open, lanes.dist2)) break;
-        lanes.dist2 = open <= lanes.dist2 ? lanes.dist2 : V{};
-        const int lane = first_lane(less_equal(max_across(lanes.dist2), lanes.dist2));
-        if (!pick_near(group * kWays + lane, reach, picks)) open[lane] = kInfinity<T>;
+    std::vector<uint16_t> left(end - begin);  // per group, the leaves whose candidates wait on other groups
+    std::vector<uint64_t> waiting;            // leaves whose candidates each wait on the next
+    for (int64_t group = begin; group < end;) {
+      if (waiting.empty()) {
+        const V dist2 = tiers_[0].farthest[group].dist2;
+        const V open = ((1 << lane_numbers<Int<T>>()) & left[group - begin]) != 0 ? V{} : dist2;
+        const V most = max_across(open);
+        if (most[0] < floor) {
+          ++group;
+          continue;
+        }
+        waiting.push_back(group * kWays + first_lane(less_equal(most, open)));
       }
+      const uint64_t leaf = waiting.back();
+      const Candidate<T> own = candidate(leaf);
+      if (own.dist2 < floor) {
+        waiting.pop_back();
+        continue;
+      }
+      const T* const pick = locate(leaf, own.index);
+      reach.leaves.clear();
+      if (left[leaf / kWays - begin] >> leaf % kWays & 1 || !find_reach(depth_ - 1, 0, pick, reach)) {
+        for (uint64_t each : waiting) left[each / kWays - begin] |= 1 << each % kWays;
+        waiting.clear();
+        continue;
+      }
+      uint64_t best = leaf;
+      for (uint64_t other : reach.leaves) best = candidate(other) < candidate(best) ? other : best;
+      if (best != leaf) {
+        waiting.push_back(best);
+        continue;
+      }
+      for (uint64_t other : reach.leaves) {
+        tiers_[0].farthest[other / kWays].set(other % kWays, update_leaf(other, pick, tree_.stride()));
+      }
+      picks.push_back(own);
+      waiting.pop_back();
     }
   }
 
@@ -168,24 +197,11 @@ class Sampler {
     return tiers_[0].farthest[uint64_t(leaf) / kWays].lane(uint64_t(leaf) % kWays);
   }
 
-  // Climbs from a leaf's candidate to better ones within reach, and picks the one that has none.
-  bool pick_near(int64_t leaf, Reach& reach, std::vector<Candidate<T>>& picks) {
-    for (;;) {
-      const Candidate<T> own = candidate(leaf);
-      int64_t position = leaf * leaf_size_;  // the tree's copy of the point is in the cache; the input is not
-      Mask found;
-      while (!(found = lanes_where(load(tree_.index() + position) == own.index))) position += kLanes<T>;
-      const T* const pick = tree_.column(0) + position + first_lane(found);
-      reach.leaves.clear();
-      if (!find_reach(depth_ - 1, 0, pick, reach)) return false;
-      const int64_t from = leaf;
-      for (int64_t other : reach.leaves) leaf = candidate(other) < candidate(leaf) ? other : leaf;
-      if (leaf != from) continue;
-      for (uint64_t other : reach.leaves) {
-        tiers_[0].farthest[other / kWays].set(other % kWays, update_leaf(other, pick, tree_.stride()));
-      }
-      picks.push_back(own);
-      return true;
+  // The tree's copy of a point, which unlike the input is in the cache.
+  POINTOPS_INLINE const T* locate(int64_t leaf, Int<T> index) const {
+    for (int64_t position = leaf * leaf_size_;; position += kLanes<T>) {
+      const Mask found = lanes_where(load(tree_.index() + position) == index);
+      if (found) return tree_.column(0) + position + first_lane(found);
     }
   }
 

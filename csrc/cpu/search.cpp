@@ -29,14 +29,10 @@ class Packet {
     }
     const T* from = query.rows + first * dim_;
     store(rows, lane_numbers<Int<T>>() + Int<T>(first));
+    if (kFixed && count == kLanes<T>) return load_triples(from, &axes_[0]);
     for (int64_t d = 0; d < dim_; ++d) {
-      V axis = splat(kNaN<T>);
-      if (count == kLanes<T>) {
-        unrolled<kLanes<T>>([&](int lane) POINTOPS_LAMBDA { axis[lane] = from[lane * dim_ + d]; });
-      } else {
-        for (int lane = 0; lane < count; ++lane) axis[lane] = from[lane * dim_ + d];
-      }
-      axes_[d] = axis;
+      axes_[d] = splat(kNaN<T>);
+      for (int lane = 0; lane < count; ++lane) axes_[d][lane] = from[lane * dim_ + d];
     }
   }
 
@@ -80,26 +76,26 @@ class Packet {
 
 constexpr int kChains = 8;
 
+// Offers the first `size` points in order. Returns whether no later point can matter.
 template <class T, class Dim, class Collector>
-POINTOPS_INLINE void scan(const Packet<T, Dim>& packet, const Cloud<T>& points, Dim dim,
+POINTOPS_INLINE bool scan(const Packet<T, Dim>& packet, const T* rows, int64_t size, Dim dim,
                           Collector& collector) {
-  const T* const rows = points.rows;
-  const int64_t size = points.size;
   const Mask live = packet.live();
-  for (int64_t first = 0; first < size; first += kBlock) {
-    const int64_t end = std::min(first + kBlock, size);
-    int64_t i = first;
+  for (int64_t i = 0; i < size;) {
+    const int64_t end = std::min(i + kBlock, size);
     const auto index = [&](int j) POINTOPS_LAMBDA { return Int<T>(i + j); };
     for (; i + kChains <= end; i += kChains)
       packet.template offer<kChains>(collector, rows + i * dim, dim, 1, index);
     for (; i < end; ++i) packet.template offer<1>(collector, rows + i * dim, dim, 1, index);
     collector.end_block();
-    if (!(collector.wants(Vec<T>{}, end) & live)) return;
+    if (!(collector.wants(Vec<T>{}, end) & live)) return true;
   }
+  return false;
 }
 
+// Offers the leaves that some lane wants, depth first. Returns how many there were.
 template <class T, class Dim, class Collector>
-POINTOPS_INLINE void descend(const Packet<T, Dim>& packet, const Tree<T>& tree, Collector& collector) {
+POINTOPS_INLINE int64_t descend(const Packet<T, Dim>& packet, const Tree<T>& tree, Collector& collector) {
   struct Visit {
     Vec<T> dist2;
     int64_t node;
@@ -108,7 +104,7 @@ POINTOPS_INLINE void descend(const Packet<T, Dim>& packet, const Tree<T>& tree, 
   };
   Visit stack[32];
   int pending = 0, level = tree.top_level();
-  int64_t node = 0;
+  int64_t node = 0, leaves = 0;
   for (;;) {
     if (level > 0) {
       --level, node *= 2;
@@ -121,7 +117,7 @@ POINTOPS_INLINE void descend(const Packet<T, Dim>& packet, const Tree<T>& tree, 
         // The lanes vote for the nearer child. A draw goes to the lower index, which wins ties.
         const Mask voters = to_left | to_right;
         const int lead = count_lanes(less(right, left) & voters) - count_lanes(less(left, right) & voters);
-        const bool right_first = 2 * lead + (right_lowest < left_lowest) > 0;
+        const bool right_first = (Collector::kByIndex ? 0 : 2 * lead) + (right_lowest < left_lowest) > 0;
         stack[pending++] = {right_first ? left : right, node + !right_first, level,
                             right_first ? left_lowest : right_lowest};
         node += right_first;
@@ -136,9 +132,10 @@ POINTOPS_INLINE void descend(const Packet<T, Dim>& packet, const Tree<T>& tree, 
                                        [&](int j) POINTOPS_LAMBDA { return index[j]; });
       }
       collector.end_block();
+      ++leaves;
     }
     do {
-      if (pending == 0) return;
+      if (pending == 0) return leaves;
       --pending;
     } while (!collector.wants(stack[pending].dist2, stack[pending].lowest));
     node = stack[pending].node, level = stack[pending].level;
@@ -150,16 +147,20 @@ void search_packets(const Cloud<T>& query, const Cloud<T>& points, Dim dim, Coll
                     int64_t begin, int64_t end) {
   const int64_t queries = query.tree ? query.tree->size() : query.size;
   Packet<T, Dim> packet(dim);
+  // A crowded ball is costly in the tree, but the first few points of the cloud may fill it. So after a
+  // costly descent the next packets scan for as long as that took, until one fails to finish.
+  int64_t prefix = points.tree ? 0 : points.size, pause = 0;
   for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
     const int count = std::min<int64_t>(kLanes<T>, queries - first);
     packet.fill(query, first, count);
     collector.reset();
-    if (!points.tree) {
-      scan(packet, points, dim, collector);
-    } else if (points.tree->size() > 0) {
-      descend(packet, *points.tree, collector);
+    if (!scan(packet, points.rows, prefix, dim, collector) && points.tree && points.tree->size() > 0) {
+      if (prefix) collector.reset(), pause = 16;
+      const int64_t leaves = descend(packet, *points.tree, collector);
+      prefix =
+          Collector::kByIndex && --pause < 0 && leaves >= 32 ? std::min(4 * leaves * kBlock, points.size) : 0;
     }
-    collector.write(packet.rows, count);
+    collector.write(packet.rows, count, !query.tree);
   }
 }
 

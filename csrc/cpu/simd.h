@@ -155,6 +155,23 @@ POINTOPS_INLINE void transpose(V (&rows)[N]) {
   });
 }
 
+template <int Lanes, int Axis, bool Second>
+struct EveryThird {
+  static constexpr int lane(int i) {
+    if (3 * i + Axis < 2 * Lanes) return Second ? i : 3 * i + Axis;
+    return Second ? 3 * i + Axis - Lanes : 0;
+  }
+};
+// Reads a vector's worth of (x, y, z) into a vector per axis.
+template <class T>
+POINTOPS_INLINE void load_triples(const T* from, Vec<T>* axes) {
+  constexpr int N = kLanes<T>;
+  unrolled<3>([&](auto axis) POINTOPS_LAMBDA {
+    const Vec<T> most = shuffle<EveryThird<N, axis, false>>(load(from), load(from + N));
+    axes[axis] = shuffle<EveryThird<N, axis, true>>(most, load(from + 2 * N));
+  });
+}
+
 // The lanes in which a comparison holds.
 template <class V>
 POINTOPS_INLINE Mask lanes_where(V holds) {

@@ -9,6 +9,7 @@ namespace pointops::cpu::POINTOPS_ISA {
 // One query's neighbours in one source cloud.
 struct List {
   int64_t pair;
+  int64_t tap;
   int64_t source;  // negative if there is none
   int64_t center;  // the query's row in arrays of shape (count, queries)
   int64_t slot;    // the first of its k slots
@@ -18,8 +19,8 @@ template <class F>
 POINTOPS_INLINE void for_each_list_of_pair(const Slots& slots, int64_t pair, int64_t begin, int64_t end,
                                            F& f) {
   const int64_t k = slots.k;
-  List list{pair, slots.pairing.source(pair), pair / slots.pairing.taps * slots.queries + begin,
-            (pair * slots.queries + begin) * k};
+  List list{pair, pair % slots.pairing.taps, slots.pairing.source(pair),
+            pair / slots.pairing.taps * slots.queries + begin, (pair * slots.queries + begin) * k};
   for (int64_t query = begin; query < end; ++query, ++list.center, list.slot += k) f(list);
 }
 

@@ -37,18 +37,31 @@ class Ball {
     const T* features;  // null if there are none
   };
 
-  Ball(const TubeAggregateArgs& args, const Weights<T>& weights)
-      : args_(args), weights_(weights), hits_(args.slots.k) {}
+  // Without features, a sum of mapped offsets is the map of their sum: one hit, unless each is needed.
+  Ball(const TubeAggregateArgs& args, const Weights<T>& weights, bool need_each)
+      : args_(args),
+        weights_(weights),
+        hits_(args.slots.k),
+        linear_(!need_each && !args.features && args.pool != Pool::kMax) {}
 
   POINTOPS_INLINE void read(const List& list) {
     const Slots& slots = args_.slots;
-    const int64_t taps = slots.pairing.taps;
-    result_row = (list.center * taps + list.pair % taps) * args_.channels;
+    result_row = (list.center * slots.pairing.taps + list.tap) * args_.channels;
     Hit* hit = end_ = hits_.get();
     if (list.source < 0) return;
     const T* const anchor = static_cast<const T*>(args_.anchors) + list.center * 3;
     const T* const points = static_cast<const T*>(args_.points) + list.source * slots.rows * 3;
     int64_t first = -1, count = 0;
+    if (linear_) {
+      T sum[3] = {};
+      for (int64_t slot = list.slot; slot < list.slot + slots.k; ++slot) {
+        if (!present(slots.idx[slot], slots.rows)) continue;
+        unrolled<3>([&](int d) POINTOPS_LAMBDA { sum[d] += points[slots.idx[slot] * 3 + d] - anchor[d]; });
+        ++count;
+      }
+      if (count) *end_++ = {{sum[0], sum[1], sum[2]}, args_.pool == Pool::kMean ? T(1) / count : T(1), 0, 0};
+      return;
+    }
     for (int64_t slot = list.slot; slot < list.slot + slots.k; ++slot) {
       const int64_t index = slots.idx[slot];
       if (!present(index, slots.rows)) continue;
@@ -103,6 +116,7 @@ class Ball {
   const TubeAggregateArgs args_;
   const Weights<T>& weights_;
   Buffer<Hit> hits_;
+  bool linear_;
   Hit* end_;
   const T* features_ = nullptr;
 };
@@ -112,7 +126,7 @@ void forward(const Context& context, const TubeAggregateArgs& args) {
   const Weights<T> weights(args);
   expect_writes(args.out, args.slots.pairs() * args.slots.queries * args.channels * sizeof(T));
   for_each_list(context, args.slots, 5 + args.channels / 6.0, [&] {
-    return [args, ball = Ball<T>(args, weights)](const List& list) mutable {
+    return [args, ball = Ball<T>(args, weights, false)](const List& list) mutable {
       ball.read(list);
       T* const out = static_cast<T*>(args.out) + ball.result_row;
       if (ball.empty()) return void(std::fill_n(out, args.channels, T(0)));
@@ -170,7 +184,7 @@ void backward(const Context& context, const TubeAggregateBackwardArgs& args) {
   std::fill_n(sums.get(), slots.sources * 3 * stride, T(0));
   const double cycles = 1 + slots.size() * (5 + channels / 3.0) / std::max<int64_t>(slots.sources, 1);
   parallel_for(context.threads, slots.sources, cycles, [&](int64_t begin, int64_t end) {
-    Ball<T> ball(forward, weights);
+    Ball<T> ball(forward, weights, grad_offsets != nullptr);
     const Buffer<T> of_mapped = grad_offsets ? Buffer<T>(slots.k * stride) : Buffer<T>();
     for (int64_t source = begin; source < end; ++source) {
       const Share share{source, 0, slots.rows};
