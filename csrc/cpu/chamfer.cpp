@@ -1,6 +1,8 @@
-#include "common/formulas.h"
+#include <mutex>
+
+#include "cpu/collectors.h"
 #include "cpu/kernels.h"
-#include "cpu/search.h"
+#include "cpu/packet.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -29,6 +31,53 @@ double mean_term(const T* dist2, int64_t size, bool squared) {
   return total / size;
 }
 
+// Finds each query's nearest point, and from the same distances each point's nearest query.
+template <class T>
+struct Mutual : Nearest<T> {
+  T* column_dist2;
+  int64_t* column_idx;
+  int64_t first_query = 0;
+
+  POINTOPS_INLINE Mask wants(Vec<T>, Int<T>) const { return kAllLanes<T>; }
+  POINTOPS_INLINE void offer(Vec<T> dist2, Int<T> index) {
+    Nearest<T>::offer(dist2, index);
+    if (!less(dist2, splat(column_dist2[index]))) return;
+    const Vec<T> least = min_across(min(dist2, splat(kInfinity<T>)));
+    column_dist2[index] = least[0];
+    column_idx[index] = first_query + first_lane(less_equal(dist2, least));
+  }
+};
+
+// Both directions in one scan, which halves the work when distances are long sums.
+template <class T>
+void scan_both_ways(const Cloud<T>& x, const Cloud<T>& y, const Request<T>& there, const Request<T>& back,
+                    int threads) {
+  const Cloud<T> in_order{x.rows, x.size, x.dim};
+  back.mark_missing(0, y.size);
+  std::mutex merging;
+  parallel_for(threads, round_up(x.size, kLanes<T>) / kLanes<T>, y.size * y.dim,
+               [&](int64_t begin, int64_t end) {
+                 const Buffer<T> dist2(y.size);
+                 const Buffer<int64_t> idx(y.size);
+                 Request<T>{1, 0, false, false, 0, idx.get(), dist2.get()}.mark_missing(0, y.size);
+                 Mutual<T> collector{Nearest<T>(there), dist2.get(), idx.get()};
+                 Packet<T, int64_t> packet(x.dim);
+                 for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
+                   const int count = std::min<int64_t>(kLanes<T>, x.size - first);
+                   packet.fill(in_order, first, count);
+                   collector.reset();
+                   collector.first_query = back.base + first;
+                   scan(packet, y.rows, y.size, y.dim, collector);
+                   collector.write(packet.rows, count, true);
+                 }
+                 const std::lock_guard lock(merging);
+                 for (int64_t j = 0; j < y.size; ++j) {
+                   if (std::pair(dist2[j], idx[j]) < std::pair(back.dist2[j], back.idx[j]))
+                     back.dist2[j] = dist2[j], back.idx[j] = idx[j];
+                 }
+               });
+}
+
 template <class T>
 void forward(const Context& context, const ChamferArgs& args) {
   const Clouds &x = args.x, &y = args.y;
@@ -46,16 +95,19 @@ void forward(const Context& context, const ChamferArgs& args) {
     if (!defined) return;
     constexpr int64_t kPatch = 256;  // patches come by the thousand, so they stay off the heap
     T on_stack[kPatch];
-    const int64_t most = std::max(xs.size, ys.size);
-    const Buffer<T> on_heap = most > kPatch ? Buffer<T>(most) : Buffer<T>();
-    T* const dist2 = most > kPatch ? on_heap.get() : on_stack;
-    const auto one_way = [&](Cloud<T>& from, Cloud<T>& to, int64_t base, int64_t* nearest) {
-      const Request<T> request{1, kInfinity<T>, false, false, base, nearest, dist2};
-      find_neighbors(from, to, request, context.algorithm, threads);
-      return mean_term(dist2, from.size, args.squared);
-    };
-    const double there = one_way(xs, ys, y.index_base(b), x_nearest);
-    loss = there + one_way(ys, xs, x.index_base(b), y_nearest);
+    const int64_t both = xs.size + ys.size;
+    const Buffer<T> on_heap = both > kPatch ? Buffer<T>(both) : Buffer<T>();
+    T* const dist2 = both > kPatch ? on_heap.get() : on_stack;
+    const Request<T> there{1, kInfinity<T>, false, false, y.index_base(b), x_nearest, dist2};
+    const Request<T> back{1, kInfinity<T>, false, false, x.index_base(b), y_nearest, dist2 + xs.size};
+    const Strategy strategy = plan_search(xs, ys, there, context.algorithm, threads);
+    if (strategy == Strategy::kScan && x.dim >= 8) {
+      scan_both_ways(xs, ys, there, back, threads);
+    } else {
+      find_neighbors(xs, ys, there, strategy, threads);
+      find_neighbors(ys, xs, back, plan_search(ys, xs, back, context.algorithm, threads), threads);
+    }
+    loss = mean_term(there.dist2, xs.size, args.squared) + mean_term(back.dist2, ys.size, args.squared);
   });
 }
 

@@ -60,8 +60,8 @@ class Nearest {
 
  private:
   const Request<T>& request_;
-  V best_, block_best_;
-  I index_, block_index_;
+  V best_{}, block_best_{};
+  I index_{}, block_index_{};
 };
 
 // The k nearest points, or the k first by index. Points that any lane might want are queued, and a full queue

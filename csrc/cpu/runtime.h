@@ -31,7 +31,7 @@ template <class Cycles, class F>
 void for_each_cloud(int threads, int64_t count, Cycles cycles, F body) {
   double total = 0, small = 0;
   for (int64_t b = 0; b < count; ++b) total += cycles(b);
-  const double share = count == 1 ? 0 : std::max(total / threads * 0.3, 200 * kMinTaskCycles);
+  const double share = count == 1 ? 0 : std::max(total / threads * 1.15, 20 * kMinTaskCycles);
   for (int64_t b = 0; b < count; ++b) {
     if (cycles(b) >= share) {
       body(b, threads);

@@ -1,167 +1,62 @@
-// Queries are searched in packets, one per lane, so each point or box costs one vector distance for them all.
-// With a tree, the queries have one too, whose order makes a packet of close neighbours.
+// Chooses how to search a pair of clouds, and shares the work among threads.
 #include "cpu/search.h"
 
-#include <cmath>
-
-#include "common/formulas.h"
 #include "cpu/collectors.h"
 #include "cpu/kernels.h"
+#include "cpu/packet.h"
+#include "cpu/single_query.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
 
-template <class T, class Dim>
-class Packet {
-  using V = Vec<T>;
-
- public:
-  explicit Packet(Dim dim) : dim_(dim) {
-    if constexpr (!kFixed) axes_ = Buffer<V>(dim);
-  }
-
-  // Takes the queries from position `first` on: in tree order if they have a tree. Unused lanes are NaN.
-  POINTOPS_INLINE void fill(const Cloud<T>& query, int64_t first, int count) {
-    if (query.tree) {
-      for (int64_t d = 0; d < dim_; ++d) axes_[d] = load(query.tree->column(d) + first);
-      store(rows, load(query.tree->index() + first));
-      return;
-    }
-    const T* from = query.rows + first * dim_;
-    store(rows, lane_numbers<Int<T>>() + Int<T>(first));
-    if (kFixed && count == kLanes<T>) return load_triples(from, &axes_[0]);
-    for (int64_t d = 0; d < dim_; ++d) {
-      axes_[d] = splat(kNaN<T>);
-      for (int lane = 0; lane < count; ++lane) axes_[d][lane] = from[lane * dim_ + d];
-    }
-  }
-
-  // The lanes that may find something.
-  POINTOPS_INLINE Mask live() const {
-    V zero{};
-    for (int64_t d = 0; d < dim_; ++d) zero += axes_[d] - axes_[d];
-    return less_equal(zero, V{});
-  }
-
-  POINTOPS_INLINE V dist2_to_box(const T* box) const {
-    const auto gap = [&](int64_t d) POINTOPS_LAMBDA {
-      return axes_[d] - min(max(axes_[d], splat(box[d])), splat(box[dim_ + d]));
-    };
-    V sum = square(gap(0));
-    for (int64_t d = 1; d < dim_; ++d) sum = add_square(sum, gap(d));
-    return sum;
-  }
-
-  // Offers N points, `step` apart with their axes `stride` apart. Their sums are independent chains.
-  template <int N, class Collector, class Index>
-  POINTOPS_INLINE void offer(Collector& collector, const T* points, int64_t step, int64_t stride,
-                             Index index) const {
-    V sum[N];
-    unrolled<N>([&](int j) POINTOPS_LAMBDA { sum[j] = square(axes_[0] - points[j * step]); });
-    for (int64_t d = 1; d < dim_; ++d) {
-      unrolled<N>([&](int j) POINTOPS_LAMBDA {
-        sum[j] = add_square(sum[j], axes_[d] - points[j * step + d * stride]);
-      });
-    }
-    unrolled<N>([&](int j) POINTOPS_LAMBDA { collector.offer(sum[j], index(j)); });
-  }
-
-  Int<T> rows[kLanes<T>];
-
- private:
-  static constexpr bool kFixed = !std::is_integral_v<Dim>;
-  Dim dim_;
-  std::conditional_t<kFixed, V[3], Buffer<V>> axes_;
-};
-
-constexpr int kChains = 8;
-
-// Offers the first `size` points in order. Returns whether no later point can matter.
+// Searches packets [begin, end). A trial writes nothing. Returns how many leaves were visited.
 template <class T, class Dim, class Collector>
-POINTOPS_INLINE bool scan(const Packet<T, Dim>& packet, const T* rows, int64_t size, Dim dim,
-                          Collector& collector) {
-  const Mask live = packet.live();
-  for (int64_t i = 0; i < size;) {
-    const int64_t end = std::min(i + kBlock, size);
-    const auto index = [&](int j) POINTOPS_LAMBDA { return Int<T>(i + j); };
-    for (; i + kChains <= end; i += kChains)
-      packet.template offer<kChains>(collector, rows + i * dim, dim, 1, index);
-    for (; i < end; ++i) packet.template offer<1>(collector, rows + i * dim, dim, 1, index);
-    collector.end_block();
-    if (!(collector.wants(Vec<T>{}, end) & live)) return true;
-  }
-  return false;
-}
-
-// Offers the leaves that some lane wants, depth first. Returns how many there were.
-template <class T, class Dim, class Collector>
-POINTOPS_INLINE int64_t descend(const Packet<T, Dim>& packet, const Tree<T>& tree, Collector& collector) {
-  struct Visit {
-    Vec<T> dist2;
-    int64_t node;
-    int level;
-    Int<T> lowest;
-  };
-  Visit stack[32];
-  int pending = 0, level = tree.top_level();
-  int64_t node = 0, leaves = 0;
-  for (;;) {
-    if (level > 0) {
-      --level, node *= 2;
-      const Vec<T> left = packet.dist2_to_box(tree.box(level, node));
-      const Vec<T> right = packet.dist2_to_box(tree.box(level, node + 1));
-      const Int<T> left_lowest = tree.lowest(level, node), right_lowest = tree.lowest(level, node + 1);
-      const Mask to_left = collector.wants(left, left_lowest),
-                 to_right = collector.wants(right, right_lowest);
-      if (to_left && to_right) {
-        // The lanes vote for the nearer child. A draw goes to the lower index, which wins ties.
-        const Mask voters = to_left | to_right;
-        const int lead = count_lanes(less(right, left) & voters) - count_lanes(less(left, right) & voters);
-        const bool right_first = (Collector::kByIndex ? 0 : 2 * lead) + (right_lowest < left_lowest) > 0;
-        stack[pending++] = {right_first ? left : right, node + !right_first, level,
-                            right_first ? left_lowest : right_lowest};
-        node += right_first;
-        continue;
-      }
-      node += to_right != 0;
-      if (to_left | to_right) continue;
-    } else {
-      for (int64_t i = node * kBlock; i < (node + 1) * kBlock; i += kChains) {
-        const Int<T>* const index = tree.index() + i;
-        packet.template offer<kChains>(collector, tree.column(0) + i, 1, tree.stride(),
-                                       [&](int j) POINTOPS_LAMBDA { return index[j]; });
-      }
-      collector.end_block();
-      ++leaves;
-    }
-    do {
-      if (pending == 0) return leaves;
-      --pending;
-    } while (!collector.wants(stack[pending].dist2, stack[pending].lowest));
-    node = stack[pending].node, level = stack[pending].level;
-  }
-}
-
-template <class T, class Dim, class Collector>
-void search_packets(const Cloud<T>& query, const Cloud<T>& points, Dim dim, Collector collector,
-                    int64_t begin, int64_t end) {
-  const int64_t queries = query.tree ? query.tree->size() : query.size;
+int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, Dim dim, Collector collector,
+                       bool by_tree, bool trial, int64_t begin, int64_t end) {
   Packet<T, Dim> packet(dim);
   // A crowded ball is costly in the tree, but the first few points of the cloud may fill it. So after a
   // costly descent the next packets scan for as long as that took, until one fails to finish.
-  int64_t prefix = points.tree ? 0 : points.size, pause = 0;
+  int64_t prefix = by_tree ? 0 : points.size, pause = 0, visited = 0;
   for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
-    const int count = std::min<int64_t>(kLanes<T>, queries - first);
+    const int count = std::min<int64_t>(kLanes<T>, query.searched() - first);
     packet.fill(query, first, count);
     collector.reset();
-    if (!scan(packet, points.rows, prefix, dim, collector) && points.tree && points.tree->size() > 0) {
+    if (!scan(packet, points.rows, prefix, dim, collector) && by_tree) {
       if (prefix) collector.reset(), pause = 16;
       const int64_t leaves = descend(packet, *points.tree, collector);
-      prefix =
-          Collector::kByIndex && --pause < 0 && leaves >= 32 ? std::min(4 * leaves * kBlock, points.size) : 0;
+      const bool crowded = Collector::kByIndex && --pause < 0 && leaves >= 32;
+      prefix = crowded ? std::min(4 * leaves * kBlock, points.size) : 0;
+      visited += leaves;
     }
-    collector.write(packet.rows, count, !query.tree);
+    if (!trial) collector.write(packet.rows, count, !query.tree);
   }
+  return visited;
+}
+
+template <class T>
+int64_t run_packets(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request,
+                    Strategy strategy, bool trial, int64_t begin, int64_t end) {
+  int64_t visited = 0;
+  if (strategy == Strategy::kSingly) {
+    for (int64_t i = begin * kLanes<T>; i < std::min(end * kLanes<T>, query.searched()); ++i) {
+      const int64_t row = query.tree->index()[i];
+      const auto found = find_nearest(query.rows + row * query.dim, query.dim, *points.tree, request.radius2);
+      visited += found.leaves;
+      if (trial) break;
+      request.idx[row] = found.index < 0 ? -1 : found.index + request.base;
+      if (request.dist2) request.dist2[row] = found.index < 0 ? kInfinity<T> : found.dist2;
+    }
+    return visited;
+  }
+  with_dim<T>(points.dim, [&](T, auto dim) {
+    const auto run = [&](auto collector) {
+      visited = search_packets(query, points, dim, std::move(collector), strategy == Strategy::kPackets,
+                               trial, begin, end);
+    };
+    if (request.by_index) return run(TopK<T, true>(request, points.size));
+    request.k > 1 ? run(TopK<T, false>(request, points.size)) : run(Nearest<T>(request));
+  });
+  return visited;
 }
 
 // The cost model, fitted on AVX-512. Only the choice of algorithm and the sharing of work depend on it.
@@ -173,11 +68,10 @@ double scan_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   return packets * (50 + points * 1.0 * dim + merged * merge_cycles(k));
 }
 
+// For boxes that prune well, as they do in three dimensions.
 double tree_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   const double packets = (queries + kLanes<float> - 1) / kLanes<float>;
-  // With every further dimension, boxes prune less.
-  const double visited =
-      std::min<double>(points, (100 + 6.0 * k) * (1 << std::clamp<int64_t>(dim - 3, 0, 8)));
+  const double visited = std::min<double>(points, 100 + 6.0 * k);
   return (queries + points) * (25 + 5.0 * dim) +
          packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
 }
@@ -185,40 +79,73 @@ double tree_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
 }  // namespace
 
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
-  return std::min(scan_cycles(queries, points, dim, k), tree_cycles(queries, points, dim, k));
+  const double by_scan = scan_cycles(queries, points, dim, k);
+  return dim > 3 ? by_scan : std::min(by_scan, tree_cycles(queries, points, dim, k));
 }
 
 template <class T>
-void find_neighbors(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
-                    int threads) {
+Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
+                     int threads) {
+  const int64_t dim = points.dim, k = request.k;
+  if (algorithm == Algorithm::kScan || query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
+  const double doubt = dim > 3 ? std::min(dim / 4.0, 2.5) : 1;
+  if (algorithm == Algorithm::kAuto &&
+      doubt * tree_cycles(query.size, points.size, dim, k) >= scan_cycles(query.size, points.size, dim, k)) {
+    return Strategy::kScan;
+  }
+  if (threads == 2 && &query != &points && !query.tree &&
+      std::abs(query.size - points.size) < points.size / 2) {
+    parallel_for(threads, 2, 30.0 * points.size,
+                 [&](int64_t begin, int64_t end) {  // a tree each beats sharing
+                   for (int64_t i = begin; i < end; ++i) (i ? query : points).build_tree(1);
+                 });
+  }
+  points.build_tree(threads);
+  query.build_tree(threads);
+  if (points.searched() == 0 || query.searched() == 0) return Strategy::kScan;
+  if (dim <= 3) return Strategy::kPackets;
+  // In more dimensions, pruning depends on the data. Try a few queries, and compare leaves per query,
+  // weighted by what a leaf costs.
+  const auto leaves = [&](Strategy strategy, int trials) {
+    double sum = 0;
+    for (int i = 0; i < trials; ++i) {
+      const int64_t packet = query.searched() * (2 * i + 1) / (2 * trials) / kLanes<T>;
+      sum += run_packets(query, points, request, strategy, true, packet, packet + 1);
+    }
+    return sum / trials;
+  };
+  const int trials = std::clamp<int64_t>(query.size / 1024, 1, 16);
+  const double all = algorithm == Algorithm::kTree ? kInfinity<double> : points.tree->nodes(0);
+  const bool nearest = k == 1 && !request.by_index;
+  const double descent = 60.0 * points.tree->top_level() / dim;
+  const double singly = nearest ? descent + (3 + 40.0 / dim) * leaves(Strategy::kSingly, 4 * trials) : all;
+  if (singly < 20 && singly < all) return Strategy::kSingly;  // fewer than any packet visits
+  const double in_packets = 1.3 * leaves(Strategy::kPackets, trials);
+  if (singly < std::min(in_packets, all)) return Strategy::kSingly;
+  return in_packets < all ? Strategy::kPackets : Strategy::kScan;
+}
+
+template <class T>
+void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request,
+                    Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
-  const double by_scan = scan_cycles(query.size, points.size, points.dim, request.k);
-  const double by_tree = tree_cycles(query.size, points.size, points.dim, request.k);
-  if (algorithm == Algorithm::kAuto ? by_tree < by_scan : algorithm == Algorithm::kTree) {
-    points.build_tree(threads);
-    query.build_tree(threads);
-  }
-  const int64_t queries = query.tree ? query.tree->size() : query.size;
-  for (int64_t i = 0; queries < query.size && i < query.size; ++i) {
+  for (int64_t i = 0; query.searched() < query.size && i < query.size; ++i) {
     if (!is_finite(query.rows + i * query.dim, query.dim)) request.mark_missing(i, i + 1);
   }
-  const int64_t packets = round_up(queries, kLanes<T>) / kLanes<T>;
-  with_dim<T>(points.dim, [&](T, auto dim) {
-    parallel_for(threads, packets, std::min(by_scan, by_tree) / packets, [&](int64_t begin, int64_t end) {
-      if (request.by_index) {
-        search_packets(query, points, dim, TopK<T, true>(request, points.size), begin, end);
-      } else if (request.k > 1) {
-        search_packets(query, points, dim, TopK<T, false>(request, points.size), begin, end);
-      } else {
-        search_packets(query, points, dim, Nearest<T>(request), begin, end);
-      }
-    });
+  const int64_t packets = round_up(query.searched(), kLanes<T>) / kLanes<T>;
+  const double cycles =
+      threads > 1 ? search_cycles(query.size, points.size, points.dim, request.k) / (packets + 1) : 0;
+  parallel_for(threads, packets, cycles, [&](int64_t begin, int64_t end) {
+    run_packets(query, points, request, strategy, false, begin, end);
   });
 }
 
-template void find_neighbors(Cloud<float>&, Cloud<float>&, const Request<float>&, Algorithm, int);
-template void find_neighbors(Cloud<double>&, Cloud<double>&, const Request<double>&, Algorithm, int);
+template Strategy plan_search(Cloud<float>&, Cloud<float>&, const Request<float>&, Algorithm, int);
+template Strategy plan_search(Cloud<double>&, Cloud<double>&, const Request<double>&, Algorithm, int);
+template void find_neighbors(const Cloud<float>&, const Cloud<float>&, const Request<float>&, Strategy, int);
+template void find_neighbors(const Cloud<double>&, const Cloud<double>&, const Request<double>&, Strategy,
+                             int);
 
 namespace {
 
@@ -249,7 +176,9 @@ void search_batch(const Context& context, const SearchArgs& args) {
       if (b < 0) continue;
       Cloud<T> source{points.cloud<T>(b), points.length(b), points.dim};
       const bool same = source.rows == queries.rows && source.size == queries.size;
-      find_neighbors(queries, same ? queries : source, request, context.algorithm, threads);
+      Cloud<T>& among = same ? queries : source;
+      find_neighbors(queries, among, request,
+                     plan_search(queries, among, request, context.algorithm, threads), threads);
     }
   });
 }

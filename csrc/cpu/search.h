@@ -14,6 +14,7 @@ struct Cloud {
   int64_t dim;
   std::optional<Tree<T>> tree{};
 
+  int64_t searched() const { return tree ? tree->size() : size; }  // a tree has only the finite points
   void build_tree(int threads) {
     if (!tree) tree.emplace(rows, size, dim, kBlock, threads);
   }
@@ -39,9 +40,15 @@ struct Request {
 // Roughly the work of a search, by the cheaper algorithm.
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 
-// Builds the clouds' trees if they pay and are not there yet. The two may be the same object.
+enum class Strategy { kScan, kPackets, kSingly };
+
+// Builds the clouds' trees if they may pay and are not there yet. The two may be the same object.
 template <class T>
-void find_neighbors(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
-                    int threads);
+Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
+                     int threads);
+
+template <class T>
+void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request,
+                    Strategy strategy, int threads);
 
 }  // namespace pointops::cpu::POINTOPS_ISA

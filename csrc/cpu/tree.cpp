@@ -97,14 +97,29 @@ void Tree<T>::copy_finite(const T* __restrict rows, int64_t count, Dim dim) {
   T* __restrict columns = columns_.get();
   Int<T>* __restrict index = index_.get();
   const int64_t stride = stride_;
-  Int<T> broken = 0;
-#pragma GCC ivdep
-  for (int64_t i = 0; i < count; ++i) {
-    for (int64_t d = 0; d < dim; ++d) columns[d * stride + i] = rows[i * dim + d];
-    index[i] = i;
-    broken |= !is_finite(rows + i * dim, dim);
+  // A vector of points at a time, until one is not finite.
+  int64_t size = 0;
+  for (Vec<T> zero{}; size + kLanes<T> <= count; size += kLanes<T>) {
+    const T* const from = rows + size * dim;
+    const auto put = [&](int64_t axis, Vec<T> v) POINTOPS_LAMBDA {
+      store(columns + axis * stride + size, v);
+      zero += v - v;
+    };
+    if (dim == 3) {
+      Vec<T> tile[3];
+      load_triples(from, tile);
+      unrolled<3>([&](int d) POINTOPS_LAMBDA { put(d, tile[d]); });
+    } else {
+      for_each_vector<T>(dim, [&](int64_t first, auto part) POINTOPS_LAMBDA {
+        Vec<T> square[kLanes<T>];
+        for (int i = 0; i < kLanes<T>; ++i) square[i] = part.load(from + i * dim + first);
+        transpose(square);
+        for (int64_t d = first; d < std::min<int64_t>(first + kLanes<T>, dim); ++d) put(d, square[d - first]);
+      });
+    }
+    if (less_equal(zero, Vec<T>{}) != kAllLanes<T>) break;
+    store(index + size, lane_numbers<Int<T>>() + Int<T>(size));
   }
-  int64_t size = broken ? 0 : count;
   for (int64_t i = size; i < count; ++i) {
     for (int64_t d = 0; d < dim; ++d) columns[d * stride + size] = rows[i * dim + d];
     index[size] = i;
@@ -142,6 +157,7 @@ void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& s
     low[d] = min_across(least)[0], high[d] = max_across(most)[0];
     axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
   }
+  axes_[first_[level] + node] = axis;
   if (level > 0 && size > half && low[axis] < high[axis]) {
     T* const spare = scratch.spare.get() + begin;
     uint16_t* const left = scratch.left.get() + begin / kLanes<T>;
@@ -172,6 +188,7 @@ Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int 
     }
     boxes_ = Buffer<T>(total * 2 * dim);
     lowest_ = Buffer<Int<T>>(total);
+    axes_ = Buffer<Int<T>>(total);
     Scratch scratch;
     if (top_level_ > 0) scratch = {Buffer<T>(stride_), Buffer<uint16_t>(stride_ / kLanes<T>)};
     // Level by level until there are enough subtrees to share out.

@@ -33,6 +33,8 @@ class Tree {
   const T* box(int level, int64_t node) const { return boxes_.get() + (first_[level] + node) * 2 * dim_; }
   // The lowest index in a node, which lets a search skip a node that could only tie.
   Int<T> lowest(int level, int64_t node) const { return lowest_[first_[level] + node]; }
+  // The axis along which a node above the leaves was split.
+  int64_t axis(int level, int64_t node) const { return axes_[first_[level] + node]; }
 
  private:
   struct Scratch;
@@ -45,7 +47,7 @@ class Tree {
   int top_level_;
   int64_t first_[32];
   Buffer<T> columns_, boxes_;
-  Buffer<Int<T>> index_, lowest_;
+  Buffer<Int<T>> index_, lowest_, axes_;
 };
 
 }  // namespace pointops::cpu::POINTOPS_ISA
