@@ -1,0 +1,112 @@
+// Neighbourhoods as offsets and features, and their gradients.
+#include "cuda/ops.h"
+#include "cuda/scatter.h"
+#include "cuda/slots.h"
+#include "cuda/validate.h"
+
+namespace pointops::cuda {
+namespace {
+
+template <class Args>
+POINTOPS_INLINE int64_t first_feature(const Args& args) {
+  return args.dim + (args.slots.pairing.frames != nullptr);
+}
+template <class Args>
+POINTOPS_INLINE int64_t row_width(const Args& args) {
+  return first_feature(args) + args.channels;
+}
+
+template <class T>
+struct GroupRows {
+  GroupArgs args;
+
+  struct Row {
+    int64_t source;
+    int64_t center;
+    T time;
+  };
+  POINTOPS_DEVICE Row prepare(int64_t i) const {
+    const Slot slot(args.slots, i);
+    return {slot.row, slot.list.center(args.slots), T(args.slots.pairing.time_offset(slot.list.pair))};
+  }
+  POINTOPS_DEVICE void apply(const Row& row, int64_t slot, int64_t column) const {
+    static_cast<T*>(args.out)[slot * row_width(args) + column] = row.source < 0 ? T(0) : value(row, column);
+  }
+  POINTOPS_DEVICE T value(const Row& row, int64_t column) const {
+    const int64_t channel = column - first_feature(args);
+    if (channel >= 0) return static_cast<const T*>(args.features)[row.source * args.channels + channel];
+    if (column == args.dim) return row.time;
+    return static_cast<const T*>(args.points)[row.source * args.dim + column] -
+           static_cast<const T*>(args.centers)[row.center * args.dim + column];
+  }
+};
+
+// Some columns of the gradient, bound for the rows that they came from.
+template <class T>
+struct GradientColumns {
+  Slots slots;
+  const T* grad;
+  int64_t width;
+  int64_t first_column;
+
+  struct Row {
+    int64_t target;
+    int64_t first;
+  };
+  POINTOPS_DEVICE Row prepare(int64_t slot) const {
+    return {Slot(slots, slot).row, slot * width + first_column};
+  }
+  POINTOPS_DEVICE T value(const Row& row, int64_t column) const { return grad[row.first + column]; }
+};
+
+template <class T>
+struct CenterGradients {
+  GroupBackwardArgs args;
+
+  POINTOPS_DEVICE int64_t prepare(int64_t center) const { return center / args.slots.queries; }
+  POINTOPS_DEVICE void apply(int64_t cloud, int64_t center, int64_t axis) const {
+    const Slots& slots = args.slots;
+    T sum = 0;
+    for (int64_t tap = 0; tap < slots.pairing.taps; ++tap) {
+      const List list(slots, cloud * slots.pairing.taps + tap, center - cloud * slots.queries);
+      const int64_t first = list.idx - slots.idx;
+      for (int64_t j = 0; j < slots.k; ++j) {
+        if (list.row(slots, j) >= 0)
+          sum -= static_cast<const T*>(args.grad)[(first + j) * row_width(args) + axis];
+      }
+    }
+    static_cast<T*>(args.grad_centers)[center * args.dim + axis] = sum;
+  }
+};
+
+template <class T>
+void run_group(const Context& context, const GroupArgs& args) {
+  for_each_element(context, args.slots.size(), row_width(args), GroupRows<T>{args});
+}
+
+template <class T>
+void run_backward(const Context& context, const GroupBackwardArgs& args) {
+  const Slots& slots = args.slots;
+  const auto columns_from = [&](int64_t first) {
+    return GradientColumns<T>{slots, static_cast<const T*>(args.grad), row_width(args), first};
+  };
+  scatter_slots<T>(context, slots, columns_from(0), args.grad_points, args.dim);
+  scatter_slots<T>(context, slots, columns_from(first_feature(args)), args.grad_features, args.channels);
+  if (args.grad_centers) {
+    for_each_element(context, slots.count * slots.queries, args.dim, CenterGradients<T>{args});
+  }
+}
+
+}  // namespace
+
+void group(const Context& context, const GroupArgs& args) {
+  validate(context, args.slots.pairing);
+  (context.wide ? run_group<double> : run_group<float>)(context, args);
+}
+
+void group_backward(const Context& context, const GroupBackwardArgs& args) {
+  validate(context, args.slots.pairing);
+  (context.wide ? run_backward<double> : run_backward<float>)(context, args);
+}
+
+}  // namespace pointops::cuda

@@ -1,0 +1,382 @@
+// kNN, ball query and tube query.
+#include "cuda/best_keys.h"
+#include "cuda/launch.h"
+#include "cuda/ops.h"
+#include "cuda/tree.h"
+#include "cuda/validate.h"
+
+namespace pointops::cuda {
+namespace {
+
+// Kernels take tiles of 2^shift queries, once for each tap.
+POINTOPS_INLINE int64_t task_count(const SearchArgs& args, int shift) {
+  return Tiles{args.query, shift}.total() * args.pairing.taps;
+}
+
+// One such tile, the cloud that it searches, and its rows of the result.
+template <class T>
+struct Task {
+  const SearchArgs& args;
+  const T* queries;
+  int rows;  // to write
+  int live;  // the leading rows that are not padding and have points to search
+  int64_t source;
+  const T* points = nullptr;
+  int size = 0;
+  int64_t index_base = 0;
+  int64_t first_row;
+  T radius2;
+
+  POINTOPS_DEVICE Task(const SearchArgs& args, int shift, int64_t task) : args(args), radius2(args.radius2) {
+    const Clouds& query = args.query;
+    const int64_t taps = args.pairing.taps, tap = task % taps;
+    const Tile tile = Tiles{query, shift}[task / taps];
+    source = args.pairing.source(tile.cloud * taps + tap);
+    if (source >= 0) {
+      points = args.points.cloud<T>(source);
+      size = args.points.length(source);
+      index_base = args.points.index_base(source);
+    }
+    queries = query.cloud<T>(tile.cloud) + tile.offset * query.dim;
+    rows = tile.rows;
+    live = size == 0 ? 0 : smaller<int64_t>(rows, query.length(tile.cloud) - tile.offset);
+    first_row = query.start(tile.cloud) * taps + tap * query.capacity(tile.cloud) + tile.offset;
+  }
+
+  // An absent query is at no distance less than any radius, so it finds nothing.
+  POINTOPS_DEVICE Point<T> query_or_absent(int row) const {
+    return row < live ? Point<T>::load(queries, row) : Point<T>::absent();
+  }
+  POINTOPS_DEVICE Key<T> key(T dist2, int index) const {
+    return dist2 < radius2 ? Key<T>{args.by_index ? 0 : to_rank(dist2), index} : Key<T>::none();
+  }
+  POINTOPS_DEVICE void write(int row, int slot, int index, T dist2) const {
+    const int64_t at = (first_row + row) * args.k + slot;
+    args.idx[at] = index == kNoIndex ? -1 : index_base + index;
+    if (args.dist2) static_cast<T*>(args.dist2)[at] = index == kNoIndex ? T(INFINITY) : dist2;
+  }
+};
+
+// Writes the result of a task of one query. `visit(query, best)` offers every point that `best` may want.
+// Each round finds the next 32 neighbours, so any k works in the same few registers.
+template <class P, class T, class Visit>
+POINTOPS_DEVICE void select(const Task<T>& task, int64_t dim, Visit visit) {
+  const P query = P::load(task.queries, 0, dim);
+  const int k = task.args.k;
+  bool more = task.live > 0 && query.finite();
+  Key<T> after{-1, 0}, spare = Key<T>::none();
+  for (int done = 0; done < k; done += kWarp) {
+    const int count = smaller(k - done, +kWarp);
+    BestKeys<T> best(count, after);
+    if (more) visit(query, best);
+    if (done == 0 && task.args.pad_first) spare = from_lane(best.mine(), 0);
+    const Key<T> key = best.mine().found() ? best.mine() : spare;
+    if (lane() < count) {
+      const bool unmeasured = task.args.by_index && key.found();
+      task.write(0, done + lane(), key.index,
+                 unmeasured ? query.distance2(P::load(task.points, key.index, dim)) : from_rank(key.rank));
+    }
+    after = best.limit();
+    more = after.found();
+  }
+}
+
+// A warp per query scans the cloud. kDim is 3, or 0 for any dimension.
+template <class T, int kDim>
+struct ScanByWarp {
+  static constexpr int kThreads = 128;
+  using P = std::conditional_t<kDim == 3, Point<T>, PointView<T>>;
+  SearchArgs args;
+
+  POINTOPS_DEVICE void run() const {
+    if (warp_in_grid() >= task_count(args, 0)) return;
+    const Task<T> task(args, 0, warp_in_grid());
+    if (task.rows == 0) return;
+    const int64_t dim = kDim ? kDim : args.points.dim;
+    select<P>(task, dim, [&](const P& query, BestKeys<T>& best) {
+      for (int first = 0; first < task.size; first += kWarp) {
+        const int i = first + lane();
+        best.offer(task.key(i < task.size ? query.distance2(P::load(task.points, i, dim)) : T(NAN), i));
+        if (args.by_index && best.limit().found()) break;
+      }
+    });
+  }
+};
+
+// A warp per query descends the tree, most promising box first. The key of a box is a lower bound of the keys
+// of its points, so this serves both orders.
+template <class T>
+struct SearchTree {
+  static constexpr int kThreads = 128;
+  SearchArgs args;
+  Tree<T> tree;
+
+  // Each lane's box on each level of the path, until it is visited. No other lane reads it.
+  struct Path {
+    Key<T> waiting[kMaxLevels][kThreads];
+  };
+
+  POINTOPS_DEVICE void run() const {
+    if (warp_in_grid() >= task_count(args, 0)) return;
+    const Task<T> task(args, 0, warp_in_grid());
+    if (task.rows == 0) return;
+    select<Point<T>>(task, args.points.dim,
+                     [&](const Point<T>& query, BestKeys<T>& best) { descend(task, query, best); });
+  }
+
+  POINTOPS_DEVICE void descend(const Task<T>& task, const Point<T>& query, BestKeys<T>& best) const {
+    const Entry<T>* entries = tree.entries + args.points.start(task.source);
+    const int top = top_level(task.size);
+    int level = top, parent = 0;
+    const auto bound = [&] {
+      const Box<T> box = tree.box(args.points, task.source, level, parent * kWarp + lane());
+      return task.key(box.distance2(query), box.lowest);
+    };
+    for (Key<T> mine = bound();;) {
+      const Key<T> next = warp_min(mine);
+      if (!(next < best.limit())) {
+        if (level == top) return;
+        mine = shared<Path>().waiting[++level][thread_in_block()];
+        parent >>= kWarpShift;
+        continue;
+      }
+      const bool chosen = mine.index == next.index;  // boxes share no point, so this is one lane
+      const int child = parent * kWarp + lowest_bit(ballot(chosen));
+      if (chosen) mine = Key<T>::none();
+      if (level == 0) {
+        const int i = child * kWarp + lane();
+        const Entry<T> entry = i < task.size ? entries[i] : Entry<T>{Point<T>::absent(), kNoIndex};
+        best.offer(task.key(query.distance2(entry.point), entry.index));
+      } else {
+        shared<Path>().waiting[level--][thread_in_block()] = mine;
+        parent = child;
+        mine = bound();
+      }
+    }
+  }
+};
+
+// The first k points in a ball. A warp takes several queries, so that each point it loads is used several
+// times, and a ballot gives the hits their slots.
+struct FirstInBall {
+  static constexpr int kThreads = 128;
+  static constexpr int kShift = 2;
+  static constexpr int kQueries = 1 << kShift;
+  SearchArgs args;
+
+  POINTOPS_DEVICE void run() const {
+    if (warp_in_grid() >= task_count(args, kShift)) return;
+    const Task<float> task(args, kShift, warp_in_grid());
+    const int k = args.k;
+    Point<float> queries[kQueries];
+    float radius2[kQueries];  // zero once a ball is full
+    int found[kQueries], first_hit[kQueries];
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q) {
+      queries[q] = task.query_or_absent(q);
+      radius2[q] = task.radius2, found[q] = 0, first_hit[q] = kNoIndex;
+    }
+    for (int first = 0, open = task.live; first < task.size && open > 0; first += kWarp) {
+      const int i = first + lane();
+      const auto point = i < task.size ? Point<float>::load(task.points, i) : Point<float>::absent();
+#pragma unroll
+      for (int q = 0; q < kQueries; ++q) {
+        const float dist2 = queries[q].distance2(point);
+        const bool hit = dist2 < radius2[q];
+        const unsigned hits = ballot(hit);
+        if (!hits) continue;
+        const int slot = found[q] + count_lanes_before(hits);
+        if (hit && slot < k) task.write(q, slot, i, dist2);
+        first_hit[q] = smaller(first_hit[q], first + lowest_bit(hits));
+        found[q] += count_lanes(hits);
+        if (found[q] >= k) radius2[q] = 0, --open;
+      }
+    }
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q) {
+      if (q >= task.rows) break;
+      const int spare = args.pad_first ? first_hit[q] : kNoIndex;
+      const float dist2 =
+          spare == kNoIndex ? 0 : queries[q].distance2(Point<float>::load(task.points, spare));
+      for (int slot = found[q] + lane(); slot < k; slot += kWarp) task.write(q, slot, spare, dist2);
+    }
+  }
+};
+
+constexpr int kRun = 8;  // the points whose distances ScanByThread hands over at a time
+
+// The nearest point. The scan notes only the run that holds it, which saves two instructions in eleven.
+struct NearestOne {
+  static constexpr int kSlots = 1;
+  float dist2[1];
+  int index[1];
+
+  POINTOPS_DEVICE void take(const float (&run)[kRun], int first) {
+    float least = run[0];
+#pragma unroll
+    for (int j = 1; j < kRun; ++j) least = fminf(least, run[j]);
+    if (least < dist2[0]) dist2[0] = least, index[0] = first;
+  }
+  POINTOPS_DEVICE void finish(const Task<float>& task, const Point<float>& query) {
+    if (index[0] == kNoIndex) return;
+    int& i = index[0];
+    while (i + 1 < task.size && query.distance2(Point<float>::load(task.points, i)) != dist2[0]) ++i;
+  }
+};
+
+// The nearest few, by insertion.
+struct NearestFew {
+  static constexpr int kSlots = 4;
+  float dist2[kSlots];
+  int index[kSlots];
+
+  POINTOPS_DEVICE void take(const float (&run)[kRun], int first) {
+#pragma unroll
+    for (int j = 0; j < kRun; ++j) {
+      if (!(run[j] < dist2[kSlots - 1])) continue;
+#pragma unroll
+      for (int slot = kSlots - 1; slot >= 0; --slot) {
+        const int before = slot > 0 ? slot - 1 : 0;
+        if (slot > 0 && run[j] < dist2[before]) {
+          dist2[slot] = dist2[before], index[slot] = index[before];
+        } else if (run[j] < dist2[slot]) {
+          dist2[slot] = run[j], index[slot] = first + j;
+        }
+      }
+    }
+  }
+  POINTOPS_DEVICE void finish(const Task<float>&, const Point<float>&) {}
+};
+
+constexpr int kThreadTileShift = 8;
+
+// For many queries and a small k: each thread takes two queries, and all read the same staged point at once.
+template <class Nearest>
+struct ScanByThread {
+  static constexpr int kQueries = 2;
+  static constexpr int kThreads = (1 << kThreadTileShift) / kQueries;
+  static constexpr int kStaged = 1024;
+  SearchArgs args;
+
+  struct alignas(16) Stage {
+    float coordinates[kStaged * 3];
+  };
+
+  POINTOPS_DEVICE void run() const {
+    const Task<float> task(args, kThreadTileShift, block_in_grid());
+    Point<float> queries[kQueries];
+    Nearest nearest[kQueries];
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q) {
+      queries[q] = task.query_or_absent(q * kThreads + thread_in_block());
+#pragma unroll
+      for (int slot = 0; slot < Nearest::kSlots; ++slot) {
+        nearest[q].dist2[slot] = task.radius2, nearest[q].index[slot] = kNoIndex;
+      }
+    }
+    for (int first = 0; first < task.size && task.live > 0; first += kStaged) {
+      const int count = smaller(task.size - first, +kStaged);
+      stage(task.points + int64_t{first} * 3, count);
+      sync_block();
+#pragma unroll 2
+      for (int i = 0; i < count; i += kRun) compare_run(queries, nearest, i, first + i);
+      sync_block();
+    }
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q) {
+      nearest[q].finish(task, queries[q]);
+      write(task, q * kThreads + thread_in_block(), nearest[q]);
+    }
+  }
+
+  // Completes the last run with absent points.
+  static POINTOPS_DEVICE void stage(const float* points, int count) {
+    const int end = (count + kRun - 1) / kRun * kRun * 3;
+#pragma unroll 8
+    for (int i = thread_in_block(); i < end; i += kThreads) {
+      shared<Stage>().coordinates[i] = i < count * 3 ? points[i] : NAN;
+    }
+  }
+
+  static POINTOPS_DEVICE void compare_run(const Point<float> (&queries)[kQueries],
+                                          Nearest (&nearest)[kQueries], int staged, int first) {
+#pragma unroll
+    for (int q = 0; q < kQueries; ++q) {
+      float run[kRun];
+#pragma unroll
+      for (int j = 0; j < kRun; ++j) {
+        run[j] = queries[q].distance2(Point<float>::load(shared<Stage>().coordinates, staged + j));
+      }
+      nearest[q].take(run, first);
+    }
+  }
+
+  POINTOPS_DEVICE void write(const Task<float>& task, int row, const Nearest& nearest) const {
+#pragma unroll
+    for (int slot = 0; slot < Nearest::kSlots; ++slot) {
+      if (row >= task.rows || slot >= args.k) return;
+      const bool repeats = args.pad_first && nearest.index[slot] == kNoIndex;
+      task.write(row, slot, repeats ? nearest.index[0] : nearest.index[slot],
+                 repeats ? nearest.dist2[0] : nearest.dist2[slot]);
+    }
+  }
+};
+
+bool is_tuned(const Context& context, const SearchArgs& args) {
+  return !context.wide && args.points.dim == 3;
+}
+
+// A thread per query needs enough queries to occupy the GPU, in clouds large enough to fill its blocks.
+bool scans_by_thread(const Context& context, const SearchArgs& args) {
+  const int64_t queries = args.query.total_rows();
+  return is_tuned(context, args) && !args.by_index && args.k <= NearestFew::kSlots && queries >= 16384 &&
+         queries >= args.query.count << (kThreadTileShift - 1);
+}
+
+// Compares estimated nanoseconds on a large GPU. They come from counting instructions, not from timing.
+bool prefers_tree(const Context& context, const SearchArgs& args) {
+  if (args.points.dim > kMaxTreeDim || args.points.total_rows() == 0) return false;
+  if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
+  const double queries = args.query.total_rows() * args.pairing.taps, size = typical_size(args.points);
+  const bool shares_loads = scans_by_thread(context, args) || (is_tuned(context, args) && args.by_index);
+  const double per_pair = shares_loads ? 0.0004 : 0.0012, per_point_alone = 8;
+  const double sorts = 300'000, per_point_built = 0.6, per_query = 1.5;
+  return size * larger(queries * per_pair, per_point_alone) >
+         sorts + args.points.total_rows() * per_point_built + queries * per_query;
+}
+
+template <class T>
+void search_any(const Context& context, const SearchArgs& args, bool by_tree) {
+  if (by_tree) {
+    launch_warps(context, task_count(args, 0), SearchTree<T>{args, build_tree<T>(context, args.points)});
+  } else {
+    launch_warps(context, task_count(args, 0), ScanByWarp<T, 0>{args});
+  }
+}
+
+}  // namespace
+
+void search_validated(const Context& context, const SearchArgs& args) {
+  if (args.k == 0 || args.query.total_rows() * args.pairing.taps == 0) return;
+  const bool by_tree = prefers_tree(context, args);
+  if (by_tree || !is_tuned(context, args)) {
+    (context.wide ? search_any<double> : search_any<float>)(context, args, by_tree);
+  } else if (args.by_index) {
+    launch_warps(context, task_count(args, FirstInBall::kShift), FirstInBall{args});
+  } else if (!scans_by_thread(context, args)) {
+    launch_warps(context, task_count(args, 0), ScanByWarp<float, 3>{args});
+  } else if (args.k == 1) {
+    launch_blocks(context, task_count(args, kThreadTileShift), ScanByThread<NearestOne>{args});
+  } else {
+    launch_blocks(context, task_count(args, kThreadTileShift), ScanByThread<NearestFew>{args});
+  }
+}
+
+void search(const Context& context, const SearchArgs& args) {
+  validate(context, args.query);
+  validate(context, args.points);
+  validate(context, args.pairing);
+  search_validated(context, args);
+}
+
+}  // namespace pointops::cuda
