@@ -1,0 +1,10 @@
+// Takes the place of the CPU back end, so that CPU tensors run the CUDA code.
+#include "cpu/dispatch.h"
+
+namespace pointops::cpu {
+
+std::vector<Target> targets() { return {{"emulated", &cuda::backend()}}; }
+
+void use_openmp(void*) {}
+
+}  // namespace pointops::cpu
