@@ -17,8 +17,8 @@ if (($# == 0)); then
   set -- -q tests/emulation tests/ops -m "not (large or compile or concurrent or reference or cpu_only)"
 fi
 export PYTHONPATH=$build${PYTHONPATH:+:$PYTHONPATH} OMP_NUM_THREADS=1 POINTOPS_EMULATION=1
-# Every allocation is filled with 0x2b, so an output or scratch element that no kernel wrote shows.
-export ASAN_OPTIONS=detect_leaks=0:malloc_fill_byte=43:max_malloc_fill_size=1073741824:malloc_context_size=0
+# Every allocation is filled with 0x4b, so an output or scratch element that no kernel wrote shows.
+export ASAN_OPTIONS=detect_leaks=0:malloc_fill_byte=75:max_malloc_fill_size=1073741824:malloc_context_size=0
 # --capture=sys lets a sanitiser's report through.
 LD_PRELOAD="$("$compiler" -print-file-name=libasan.so) $("$compiler" -print-file-name=libstdc++.so)" \
   python -m pytest --capture=sys "$@"

@@ -78,7 +78,7 @@ def fps(device, rng, sizes, algorithm, dtype="float32"):
     # The last point is far away, so it is picked early unless a kernel overlooks it.
     batch.points.view(-1, 3)[-1] = 50
     with settings(algorithm):
-        compare(device, "fps", batch.points, 40, **batch.sizes())
+        compare(device, "fps", batch.points, 300 if algorithm == "auto" else 40, **batch.sizes())
 
 
 def fps_of_all_points(device, rng, algorithm):

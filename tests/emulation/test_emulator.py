@@ -35,4 +35,4 @@ def test_faults(fault, report):
 
 
 def test_tensors_start_poisoned():
-    assert (torch.empty(1 << 22, dtype=torch.uint8) == 0x2B).all()
+    assert (torch.empty(1 << 22, dtype=torch.uint8) == 0x4B).all()

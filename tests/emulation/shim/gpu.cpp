@@ -22,8 +22,8 @@ namespace {
 
 constexpr size_t kStackBytes = 256 * 1024;
 constexpr size_t kGuardBytes = 64 * 1024;
-// As a float this is small and positive, so it wins a minimum. As an index it is far out of range.
-constexpr int kPoison = 0x2b;
+// As a float this is large enough to spoil any sum. As an index it is far out of range.
+constexpr int kPoison = 0x4b;
 
 // swapcontext makes a system call, so it only starts a fiber. The compiler's own jumps switch between them.
 struct Fiber {
