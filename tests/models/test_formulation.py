@@ -4,6 +4,7 @@ import pytest
 import torch
 from pointops.models import HeadConfig, PreprocessConfig, TransformerConfig
 from pointops.models.backbones.blocks import Block
+from pointops.models.backbones.linear import linear
 from pointops.models.checkpoints import load_weights, read_checkpoint
 from pointops.models.classifier import mlp_head
 from pointops.models.encoder import Encoder
@@ -43,6 +44,15 @@ def test_loss_gradients_and_statistics_are_those_of_the_plain_layers(tmp_path, t
     for name, parameter in ours.named_parameters():
         if "cls_" not in name:
             assert_close(parameter.grad, gradients[name], msg=name)
+
+
+@pytest.mark.parametrize(("batch", "tokens"), [(1, 1), (3, 5), (16, 1), (20, 7)])
+def test_the_float32_route_is_a_linear_layer(batch, tokens):
+    x, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((batch, 9, 6), (4, 6), (4,)))
+    ours, expected = linear(x[:, :tokens], weight, bias), x[:, :tokens] @ weight.T + bias
+    assert_close(ours, expected)
+    upstream = torch.randn_like(expected)
+    assert_close(*(torch.autograd.grad(y, (x, weight, bias), upstream) for y in (ours, expected)))
 
 
 def test_the_default_size_has_the_parameters_of_the_released_network():

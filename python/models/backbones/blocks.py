@@ -4,13 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .linear import TokenLinear
+
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.proj = nn.Linear(width, width)
+        self.qkv = TokenLinear(width, 3 * width, bias=False)
+        self.proj = TokenLinear(width, width)
 
     def forward(self, x: Tensor, first: int = 0) -> Tensor:
         """(B, T, C) -> (B, T - first, C): tokens from `first` on attend to all tokens."""
@@ -33,8 +35,8 @@ class Block(nn.Module):
         self.norm1 = nn.LayerNorm(width)
         self.attn = Attention(width, heads)
         self.norm2 = nn.LayerNorm(width)
-        self.fc1 = nn.Linear(width, mlp_ratio * width)
-        self.fc2 = nn.Linear(mlp_ratio * width, width)
+        self.fc1 = TokenLinear(width, mlp_ratio * width)
+        self.fc2 = TokenLinear(mlp_ratio * width, width)
 
     def forward(self, x: Tensor, first: int = 0) -> Tensor:
         x = self._add(x[:, first:] if first else x, self.attn(self.norm1(x), first))

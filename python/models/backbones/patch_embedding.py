@@ -3,6 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .linear import linear
+
 
 def max_over_points(features: Tensor) -> Tensor:
     """(P, K, C) -> (P, C). As channels-last pooling it is vectorised on CPU, which `Tensor.max` is not."""
@@ -31,13 +33,13 @@ class PatchEmbedding(nn.Module):
         """(B, G, K, 3) offsets from the patch centres -> (B, G, width)."""
         batch, patches, size, _ = offsets.shape
         by_patch = (batch * patches, size, -1)
-        x = self.lift_norm(self.lift(offsets.reshape(-1, 3))).relu_()  # (B G K, h)
-        pooled = max_over_points(F.linear(x, self.local.weight).view(by_patch)) + self.local.bias
+        x = self.lift_norm(self.lift(offsets.reshape(-1, 3))).relu_().view(by_patch)  # (B G, K, h)
+        pooled = max_over_points(linear(x, self.local.weight)) + self.local.bias
 
         from_pooled, from_point = self.mix.weight.chunk(2, dim=1)
         shared = F.linear(pooled, from_pooled, from_point @ self.local.bias)  # (B G, 4h)
-        x = F.linear(x, from_point @ self.local.weight).view(by_patch) + shared[:, None]
-        x = self.mix_norm(x.flatten(0, 1)).relu_()  # (B G K, 4h)
+        x = linear(x, from_point @ self.local.weight) + shared[:, None]
+        x = self.mix_norm(x.flatten(0, 1)).relu_().view(by_patch)  # (B G, K, 4h)
 
-        tokens = max_over_points(F.linear(x, self.out.weight).view(by_patch)) + self.out.bias
+        tokens = max_over_points(linear(x, self.out.weight)) + self.out.bias
         return tokens.view(batch, patches, -1)

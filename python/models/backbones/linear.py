@@ -1,0 +1,26 @@
+"""Linear layers over batches of tokens, by the fastest route that torch has."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
+    "AVX"
+)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` for x (B, T, C).
+
+    On x86, torch sends float32 matrix products to MKL and convolutions to oneDNN. On AMD's processors only
+    oneDNN uses AVX-512, so the same product is twice as fast as a channels-last 1x1 convolution.
+    """
+    if _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        image = x.contiguous()[:, None].permute(0, 3, 1, 2)
+        return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(1)
+    return F.linear(x, weight, bias)
+
+
+class TokenLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
