@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 COMMANDS = {
     "demo": "pretrain, fine-tune and evaluate on generated shapes",
@@ -26,15 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments[0] not in COMMANDS:
         return _fail(f"there is no command {arguments[0]!r}; choose from {', '.join(COMMANDS)}", 2)
     try:
-        from .commands import run
-
-        run(arguments[0], COMMANDS[arguments[0]], arguments[1:])
+        _import_commands().run(arguments[0], COMMANDS[arguments[0]], arguments[1:])
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
-    except ModuleNotFoundError as error:
-        return _fail(
-            f"{error}; the commands need the models extra: in the clone, run pip install '.[models]'"
-        )
     except argparse.ArgumentError as error:
         return _fail(f"{error} (see pointops {arguments[0]} --help)", 2)
     except (ValueError, OSError, FloatingPointError) as error:
@@ -42,6 +37,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return _fail(str(error))
     return 0
+
+
+def _import_commands() -> ModuleType:
+    try:
+        from . import commands
+    except ModuleNotFoundError as error:
+        raise ValueError(
+            f"{error}; the commands need an extra: in the clone, run pip install '.[models]'"
+        ) from error
+    return commands
 
 
 def _overview() -> str:

@@ -32,6 +32,10 @@ def has_split(path: str | os.PathLike[str], split: Split) -> bool:
 
 def _files(path: Path, split: Split) -> list[Path]:
     splits = _splits(path)
+    if split == "train" and path.is_file() and _split_of(Path(path.name)) == "test":
+        raise ValueError(
+            f"{path} is named as a test split, which is never trained on: leave it out or rename it"
+        )
     if split == "all" or None in splits:
         return [file for files in splits.values() for file in files]
     if split not in splits:
@@ -56,8 +60,7 @@ def _splits(path: Path) -> dict[str | None, list[Path]]:
     if None in splits and len(splits) > 1:
         raise ValueError(f"{path} has train or test files, but {splits[None][0]} is in neither split")
     for files in splits.values():
-        if None not in splits:
-            _check_one_variant(path, files)
+        _check_one_variant(path, files)
     return splits
 
 

@@ -68,6 +68,7 @@ FAILURES = {
     "pretrain DATA --out new --preset tinny": "no preset 'tinny'",
     "pretrain DATA --out new --config typo.yaml": "widht",
     "pretrain DATA --out new --config broken.yaml": "not valid YAML",
+    "pretrain DATA --out new --model.width 6000": "2,000,000,000 parameters",
     "pretrain DATA --out new --model.heads 5": "multiple of model.heads",
     "pretrain DATA --out new --config micro.yaml --model.num_patches 65": "must not exceed",
     "pretrain DATA --out new --config micro.yaml --mask.ratio 1": "mask.ratio",

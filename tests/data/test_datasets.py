@@ -99,6 +99,14 @@ def test_bad_data_is_refused_with_its_cause(tmp_path, message):
         open_clouds([tmp_path], "train")
 
 
+def test_a_test_file_is_not_trained_on_even_when_a_shell_pattern_names_it(tmp_path):
+    for name in ("data_train0.h5", "data_test0.h5"):
+        write_hdf5(tmp_path / name, ONES)
+    with pytest.raises(ValueError, match=r"data_test0\.h5 is named as a test split"):
+        open_clouds(sorted(tmp_path.iterdir()), "train")
+    assert len(open_clouds([tmp_path / "data_test0.h5"], "test")) == 2
+
+
 def test_a_header_that_claims_a_huge_cloud_is_refused_unread(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("data", (1, 10**11, 3), "f4", chunks=(1, 1000, 3))

@@ -53,7 +53,7 @@ def test_which_points_each_sampling_takes():
     raw = torch.randn(1, 200, 3)
     assert torch.equal(prepare(raw, sampling="first", normalize="none"), raw[:, :32])
     assert rows(prepare(raw, True, sampling="first", normalize="none")[0]) == rows(raw[0, :32])
-    farthest = raw[0, pointops.reference.fps(raw, 32)[0]]
+    farthest = raw[0, pointops.reference.fps(raw, 32)[0].sort().values]
     assert torch.equal(prepare(raw, sampling="fps", normalize="none")[0], farthest)
     assert rows(prepare(raw.expand(100, -1, -1), True, normalize="none").flatten(0, 1)) == rows(raw[0])
 

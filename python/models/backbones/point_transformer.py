@@ -12,6 +12,8 @@ from ..checks import check_range
 from .blocks import Transformer
 from .patch_embedding import PatchEmbedding
 
+MAX_PARAMETERS = 2_000_000_000
+
 
 @dataclass
 class TransformerConfig:
@@ -47,6 +49,8 @@ class TransformerConfig:
         check_range(self, 1, 128, fields="depth heads mlp_ratio", group="model")
         check_range(self, 2, 4096, fields="num_patches patch_size", group="model")
         check_range(self, 0, 0.99, fields="drop_path", group="model")
+        if (4 + 2 * self.mlp_ratio) * self.width**2 * self.depth > MAX_PARAMETERS:
+            raise ValueError(f"model.width, depth and mlp_ratio come to over {MAX_PARAMETERS:,} parameters")
         if self.width % self.heads:
             raise ValueError(f"model.width ({self.width}) must be a multiple of model.heads ({self.heads})")
 
