@@ -6,7 +6,7 @@ translation of the old one here.
 """
 
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def read_description(run: Path) -> Description:
         content = yaml.safe_load(file.read_bytes())
         if content["format"] > FORMAT:
             raise ValueError(f"{run} has format {content['format']}, which needs a newer pointops")
-        return Description(**{field.name: content[field.name] for field in fields(Description)})
+        return Description(**{key: value for key, value in content.items() if key != "format"})
     except (yaml.YAMLError, KeyError, TypeError) as error:
         raise ValueError(f"{file} is damaged or not from a pointops run ({error!r})") from error
 
