@@ -12,17 +12,27 @@ default:
   finetune knn: *probe
 
 tiny:
-  pretrain: &tiny
-    model: {width: 128, depth: 3, heads: 4, mlp_ratio: 2, patch_width: 32, num_patches: 32, patch_size: 32}
-    epochs: 20
+  pretrain:
+    model: &tiny_size
+      {width: 128, depth: 3, heads: 4, mlp_ratio: 2, patch_width: 32, num_patches: 32, patch_size: 32, init: short}
+    augment: &mild {scale: 1.25, shift: 0.05}
+    epochs: 60
     batch_size: 64
     lr: 2.0e-3
     warmup: 0.05
     decay_all: false
     decoder: {depth: 1}
+  pretrain moco: &tiny_contrast
+    augment: {dropout: 0, rotate: none, jitter: 0.005}
+    mask: {ratio: 0.6}
+    moco: {momentum: 0.99, temperature: 0.1, pooling: cls+max+mean, weight: 0.001}
+    epochs: 20
+    lr: 1.0e-3
+  pretrain hybrid: {<<: *tiny_contrast, lr: 2.0e-3}
   finetune:
-    model: {width: 128, depth: 3, heads: 4, mlp_ratio: 2, patch_width: 32, num_patches: 32, patch_size: 32}
-    epochs: 30
+    model: *tiny_size
+    augment: *mild
+    epochs: 20
     lr: 2.0e-3
     warmup: 0.05
     decay_all: false
