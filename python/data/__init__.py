@@ -1,7 +1,21 @@
-"""Reading point clouds and datasets, augmenting them, and generating shapes."""
+"""Reading point clouds, videos and datasets, augmenting them, and generating examples."""
 
 from .augment import AugmentConfig, augment
-from .clouds import Clouds
-from .layouts import open_clouds
+from .clouds import Clips, Clouds
+from .config import DataConfig
+from .datasets import open_clouds
+from .layouts import has_split, is_video_benchmark
+from .readers import read_clouds, read_points
 
-__all__ = ["AugmentConfig", "Clouds", "augment", "open_clouds"]
+__all__ = [
+    "AugmentConfig",
+    "Clips",
+    "Clouds",
+    "DataConfig",
+    "augment",
+    "has_split",
+    "is_video_benchmark",
+    "open_clouds",
+    "read_clouds",
+    "read_points",
+]

@@ -1,73 +1,117 @@
-"""Files are parsed once into one memory-mapped array, so a dataset need not fit in memory."""
+"""Files are parsed once into memory-mapped chunks, so a dataset need not fit in memory."""
 
 import hashlib
 import os
-import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 from tqdm import tqdm
 
-from .readers import read_clouds
+from . import chunks
+from .config import DataConfig
+from .files import listing
+from .sources import Source
 
-VERSION = 1  # part of every entry's name: raise it when the readers' output changes
+VERSION = 2  # part of every chunk's name: raise it when the readers' output changes
+CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
+PARALLEL_BYTES = 2**25  # less than this is parsed before workers would have started
+FILE_COST = 2**12  # opening a file takes as long as parsing this many bytes
+MAX_WORKERS = 16
+
+
+class Plan(NamedTuple):
+    chunk: Path
+    sources: list[Source]
+    cost: int
 
 
 class Store:
-    """Some files' clouds. Per cloud: `names`, `labels` (-1 for none) and `ids`, a hash of its points."""
+    """The parsed samples of some sources, in their order.
 
-    def __init__(self, files: list[Path]) -> None:
-        entry = _entry(files)
-        with np.load(entry / "index.npz") as index:
-            self.names, self.labels, self.ids = index["names"], index["labels"], index["ids"]
-            self._ptr, self._origins = index["ptr"], index["origins"]
-        self._rows = np.asarray(np.memmap(entry / "points.f32", np.float32, "r")).reshape(-1, 3)
-        self._shifted = self._origins.any(1)
+    Each list of sources is cached on its own, so a split is found again whatever it is opened with.
+    `problems` holds, for each of `sources`, why it could not be read, or "".
+    """
 
-    def points(self, i: int) -> np.ndarray:
-        """(N, 3): float32, or float64 for a cloud far from the origin."""
-        rows = self._rows[self._ptr[i] : self._ptr[i + 1]]
-        return rows + self._origins[i] if self._shifted[i] else rows
+    def __init__(self, lists: Sequence[Sequence[Source]], config: DataConfig, video: bool) -> None:
+        plans = [plan for sources in lists for plan in _plan(sources, config, video)]
+        _build([plan for plan in plans if not chunks.is_built(plan.chunk)], config, video)
+        self.sources = [source for plan in plans for source in plan.sources]
+        self.problems: list[str] = []
+        self._chunks: list[Path] = []
+        parts = []
+        for plan in plans:
+            records, problems = chunks.read_index(plan.chunk)
+            records["source"] += len(self.problems)
+            parts.append(records)
+            self.problems += problems
+            self._chunks += [plan.chunk] * len(records)
+        self.records = np.concatenate(parts)
+
+    def rows(self, i: int, frames: Sequence[int] = (0,)) -> list[np.ndarray]:
+        """Views of sample `i`'s frames on disk. Choose among their rows, then `decode`."""
+        return chunks.read_frames(self._chunks[i], self.records[i], frames)
+
+    def decode(self, i: int, rows: np.ndarray) -> np.ndarray:
+        return chunks.decode(rows, self.records[i])
 
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pointops"
-    return Path(os.environ.get("POINTOPS_CACHE") or default)
+    return Path(os.environ.get("POINTOPS_CACHE") or default).absolute()
 
 
-def _entry(files: list[Path]) -> Path:
-    """The finished cache entry of these files as they are now."""
-    stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-    entry = cache_folder() / hashlib.sha256(ascii((VERSION, stamps)).encode()).hexdigest()[:32]
-    if not entry.exists():
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.with_suffix(".lock")):
-            if not entry.exists():  # another process may have built it while this one waited
-                partial = entry.with_suffix(".partial")
-                partial.mkdir(exist_ok=True)
-                try:
-                    _build(files, partial)
-                    partial.rename(entry)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
-    return entry
+def _plan(sources: Sequence[Source], config: DataConfig, video: bool) -> Iterator[Plan]:
+    """Cut the sources into chunks, each named after its files as they are now.
+
+    Whether a chunk ends after a source depends on that source alone, so adding, removing or changing
+    a file leaves the other chunks valid.
+    """
+    folder, empty = cache_folder(), hashlib.sha256(ascii((VERSION, video, config.parsing())).encode())
+    digest, start, cost = empty.copy(), 0, 0
+    progress = tqdm(sources, "checking files", unit="file", delay=2, leave=False)
+    for end, source in enumerate(progress, 1):
+        stamps = _stamps(source.path, video)
+        digest.update(ascii((source.path, source.span, stamps)).encode())
+        size = sum(stamp[1] + FILE_COST for stamp in stamps)
+        cost += size
+        lot = int.from_bytes(hashlib.sha256(os.fsencode(source.path)).digest()[:4], "little") / 2**32
+        if lot < max(size / CHUNK_BYTES, 1 / CHUNK_SOURCES) or end == len(sources):
+            yield Plan(folder / digest.hexdigest()[:32], list(sources[start:end]), cost)
+            digest, start, cost = empty.copy(), end, 0
 
 
-def _build(files: list[Path], folder: Path) -> None:
-    names, labels, ids, origins, ptr = [], [], [], [], [0]
-    with open(folder / "points.f32", "wb") as out:
-        for file in tqdm(files, "reading", unit="file", delay=2, leave=False):
-            for name, points, label in read_clouds(file):
-                # float32 cannot hold a small, georeferenced cloud: keep it relative to its first point.
-                far = np.abs(points[0]).max() > 100 * np.abs(points - points[0]).max()
-                origin = points[0].astype(np.float64) * far
-                rows = (points - origin).astype(np.float32).tobytes()
-                out.write(rows)
-                digest = hashlib.sha256(rows + origin.tobytes() * int(far)).digest()
-                ids.append(int.from_bytes(digest[:8], "little", signed=True))
-                names.append(name)
-                labels.append(label)
-                origins.append(origin)
-                ptr.append(ptr[-1] + len(points))
-    np.savez(folder / "index.npz", names=names, labels=labels, ids=ids, origins=origins, ptr=ptr)
+def _stamps(path: str, video: bool) -> list[tuple[str, int, int, int]]:
+    stamps = []
+    for name in listing(path)[1] if video and os.path.isdir(path) else [""]:
+        try:
+            status = os.stat(f"{path}/{name}" if name else path)
+            stamps.append((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError:  # parsing will report it
+            stamps.append((name, 0, 0, 0))
+    return stamps
+
+
+def _build(plans: list[Plan], config: DataConfig, video: bool) -> None:
+    if not plans:
+        return
+    from joblib import Parallel, cpu_count, delayed
+
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        large = sum(plan.cost for plan in plans) > PARALLEL_BYTES
+        workers = min(cpu_count(), MAX_WORKERS, len(plans)) if large else 1
+        pool = Parallel(workers, return_as="generator_unordered", batch_size=1, idle_worker_timeout=2)
+        total = sum(len(plan.sources) for plan in plans)
+        with tqdm(
+            total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False
+        ) as bar:
+            for done in pool(
+                delayed(chunks.build)(plan.chunk, plan.sources, config, video) for plan in plans
+            ):
+                bar.update(done)
+    except OSError as error:
+        raise OSError(
+            f"cannot build the cache in {cache_folder()} (POINTOPS_CACHE moves it): {error}"
+        ) from error

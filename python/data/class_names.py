@@ -12,6 +12,11 @@ SCANOBJECTNN = """
     bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet
 """.split()  # noqa: SIM905
 
+MSR_ACTION3D = """
+    high_arm_wave horizontal_arm_wave hammer hand_catch forward_punch high_throw draw_x draw_tick draw_circle
+    hand_clap two_hand_wave side_boxing bend forward_kick side_kick jogging tennis_swing tennis_serve
+    golf_swing pick_up_and_throw
+""".split()  # noqa: SIM905
 
 BENCHMARKS = {"modelnet40": MODELNET40, "scanobjectnn": SCANOBJECTNN}
 

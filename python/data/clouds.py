@@ -1,80 +1,94 @@
-"""A dataset: clouds with names and, perhaps, labels."""
+"""A dataset: clouds or videos with names and, perhaps, labels; and the clips of videos."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from .batching import Batched, pad
 from .cache import Store
+from .config import DataConfig
+from .sampling import draw
+
+__all__ = ["Clips", "Clouds", "pad"]
 
 
-@dataclass(frozen=True)
-class Clouds:
-    stores: list[Store]
-    where: np.ndarray  # (n, 2): which store, and which of its clouds
+@dataclass(frozen=True, eq=False)
+class Clouds(Batched):
+    store: Store
+    config: DataConfig
+    where: np.ndarray  # (n, 2): which of the store's samples, and which crop of it
     names: np.ndarray
     ids: np.ndarray  # hashes of the points: equal for equal clouds, wherever they are stored
-    labels: np.ndarray | None = None  # indices into `classes`
+    labels: np.ndarray | None = None  # indices into `classes`; -1 for a sample without one
     classes: list[str] | None = None
-
-    @classmethod
-    def join(cls, stores: list[Store], classes: list[str] | None = None) -> "Clouds":
-        where = np.array([(s, i) for s, store in enumerate(stores) for i in range(len(store.ids))])
-        names, ids, labels = (
-            np.concatenate([getattr(store, field) for store in stores])
-            for field in ("names", "ids", "labels")
-        )
-        return cls(stores, where, names, ids, labels if classes else None, classes)
+    groups: np.ndarray | None = None  # samples with the same number belong on one side of a split
+    frames: np.ndarray | None = None  # of each video; None for clouds
 
     def __len__(self) -> int:
         return len(self.where)
 
     def subset(self, indices: np.ndarray) -> "Clouds":
-        labels = None if self.labels is None else self.labels[indices]
-        return Clouds(
-            self.stores, self.where[indices], self.names[indices], self.ids[indices], labels, self.classes
-        )
+        columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{name: column[indices] for name, column in columns.items()})
 
-    def batch(self, indices: np.ndarray) -> Tensor:
-        return pad([self.stores[store].points(i) for store, i in self.where[indices].tolist()])
+    def labelled(self) -> "Clouds":
+        """Without the unlabelled samples of a partly labelled dataset. One with no labels stays as it is."""
+        return self if self.labels is None else self.subset(np.flatnonzero(self.labels >= 0))
 
-    def batches(
-        self, batches: Iterable[np.ndarray], device: torch.device
-    ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Points and labels on `device` for each array of indices. A thread reads one batch ahead."""
+    def batch(self, indices: np.ndarray, seed: int | None = None) -> Tensor:
+        """(B, N, 3), padded with NaN.
 
-        def read(indices: np.ndarray) -> tuple[Tensor, Tensor | None]:
-            labels = None if self.labels is None else stage(torch.from_numpy(self.labels[indices]))
-            return stage(self.batch(indices)), labels
+        What is drawn from a large cloud depends only on `seed` and the sample's index, and without a seed
+        only on the cloud.
+        """
+        if self.frames is not None:
+            raise ValueError("these samples are videos; take batches from their clips()")
+        clouds = []
+        for index, (i, crop) in zip(np.asarray(indices).tolist(), self.where[indices].tolist(), strict=True):
+            key = (crop,) if seed is None else (seed % 2**64, index % len(self), 1)
+            clouds.append(self.store.decode(i, draw(self.store.rows(i)[0], self.config, key)))
+        return pad(clouds)
 
-        def stage(tensor: Tensor) -> Tensor:
-            if device.type != "cuda":
-                return tensor
-            with torch.cuda.device(device):  # pinning uses the thread's current GPU
-                return tensor.pin_memory()
+    def clips(self, length: int, frame_step: int = 1, clip_step: int = 1) -> "Clips":
+        """Every window of `length` frames, `frame_step` apart, that starts at a multiple of `clip_step`.
 
-        def send(points: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor | None]:
-            labels = None if labels is None else labels.to(device, non_blocking=True)
-            return points.to(device, non_blocking=True), labels
-
-        with ThreadPoolExecutor(1) as reader:
-            ahead = None
-            for indices in batches:
-                ready, ahead = ahead, reader.submit(read, indices)
-                if ready is not None:
-                    yield send(*ready.result())
-            if ahead is not None:
-                yield send(*ahead.result())
+        A video too short for one gives a single clip, which repeats its last frame.
+        """
+        if self.frames is None:
+            raise ValueError("only videos have clips, and these samples are clouds")
+        if min(length, frame_step, clip_step) < 1:
+            raise ValueError(
+                f"clip length and steps must be positive, got {length}, {frame_step}, {clip_step}"
+            )
+        counts = np.maximum(self.frames - 1 - (length - 1) * frame_step, 0) // clip_step + 1
+        owner = np.repeat(np.arange(len(self)), counts)
+        starts = (np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]) * clip_step
+        labels = None if self.labels is None else self.labels[owner]
+        return Clips(self, owner, starts, range(0, length * frame_step, frame_step), labels)
 
 
-def pad(clouds: Sequence[np.ndarray]) -> Tensor:
-    """Clouds (N_i, 3) -> (B, max N_i, 3), padded with NaN."""
-    dtype = np.float32 if all(cloud.dtype == np.float32 for cloud in clouds) else np.float64
-    batch = np.empty((len(clouds), max(map(len, clouds)), 3), dtype)
-    for row, cloud in zip(batch, clouds, strict=True):
-        row[: len(cloud)] = cloud
-        row[len(cloud) :] = np.nan
-    return torch.from_numpy(batch)
+@dataclass(frozen=True, eq=False)
+class Clips(Batched):
+    videos: Clouds
+    owner: np.ndarray  # the index of each clip's video
+    starts: np.ndarray  # each clip's first frame
+    offsets: Sequence[int]  # of a clip's frames from its first
+    labels: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    @property
+    def names(self) -> np.ndarray:
+        """The name of each clip's video. The strings are shared, since there may be millions of clips."""
+        return self.videos.names.astype(object)[self.owner]
+
+    def batch(self, indices: np.ndarray, seed: int | None = None) -> Tensor:
+        """(B, T, N, 3), padded with NaN. Nothing in a clip is random, so `seed` changes nothing."""
+        store, frames = self.videos.store, []
+        for i, start in zip(self.videos.where[self.owner[indices], 0], self.starts[indices], strict=True):
+            wanted = np.minimum(start + np.array(self.offsets), store.records["frames"][i] - 1).tolist()
+            frames += [store.decode(i, rows) for rows in store.rows(i, wanted)]
+        return pad(frames).unflatten(0, (-1, len(self.offsets)))

@@ -1,15 +1,16 @@
 """The clouds in one file."""
 
-import warnings
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import h5py
 import numpy as np
 
-MAX_STORED_POINTS = 50_000_000  # a larger cloud is refused
-MAX_KEPT_POINTS = 65_536  # a larger cloud is thinned to a fixed random subset
+from .config import DEFAULTS, DataConfig
+from .formats import arrays, blame, parse
+from .formats.geometry import Geometry, finite
+from .sampling import draw
 
 
 class Cloud(NamedTuple):
@@ -18,74 +19,63 @@ class Cloud(NamedTuple):
     label: int  # -1 if the file has none
 
 
-def read_clouds(path: Path) -> Iterator[Cloud]:
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file")
-    if path.is_dir() or path.suffix.lower() not in READERS:
-        raise ValueError(f"{path}: expected a file that ends in {', '.join(READERS)}")
-    try:
-        yield from READERS[path.suffix.lower()](path)
-    except (ValueError, OSError, EOFError) as error:
-        raise ValueError(f"{path}: {error}") from error
+class Sample(NamedTuple):
+    """A cloud or a video, as the cache takes it."""
+
+    points: np.ndarray  # (N, 3), frame after frame: finite coordinates, or uint16 (column, row, depth)
+    stored: int  # finite points in the file
+    faces: int = 0
+    counts: tuple[int, ...] = ()  # points per frame of a video
+    camera: tuple[float, ...] = ()  # fx, fy, cx, cy and depth scale, which turn pixels into points
+    item: int = -1  # the position in a file of several
+    label: int = -1
 
 
-def _read_hdf5(path: Path) -> Iterator[Cloud]:
-    with h5py.File(path, "r") as file:
-        data, labels = file.get("data"), file.get("label")
-        if not isinstance(data, h5py.Dataset) or data.ndim != 3:
-            raise ValueError("expected an array 'data' of shape (clouds, points, 3)")
-        if labels is not None:
-            labels = np.asarray(labels).ravel()
-            if len(labels) != len(data) or labels.dtype.kind not in "iu" or (labels < 0).any():
-                raise ValueError(f"'label' must hold one integer, 0 or more, for each of {len(data)} clouds")
-        yield from _unstack(path, data, labels)
+def read_points(path: str | os.PathLike[str], config: DataConfig = DEFAULTS) -> np.ndarray:
+    """(N, 3): the finite points of a file, or the vertices of a mesh, at the file's own precision."""
+    with blame(path := _existing(path)):
+        return _some(parse(path, config).points, "it")
 
 
-def _read_npy(path: Path) -> Iterator[Cloud]:
-    yield from _unstack(path, np.lib.format.open_memmap(path, "r"))  # mapping never unpickles
+def read_clouds(path: str | os.PathLike[str], config: DataConfig = DEFAULTS) -> Iterator[Cloud]:
+    """Each cloud of a file as a dataset gives it: meshes are sampled, large clouds thinned or cropped."""
+    with blame(path := _existing(path)):
+        for sample in read_samples(path, config):
+            yield Cloud(sample_name(str(path), sample.item), draw(sample.points, config), sample.label)
 
 
-def _read_xyz(path: Path) -> Iterator[Cloud]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # an empty file is reported below
-        table = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
-    yield from _unstack(path, table)
-
-
-def _unstack(path: Path, array: np.ndarray, labels: np.ndarray | None = None) -> Iterator[Cloud]:
-    """The clouds of an (N, C) or (clouds, N, C) array that may still be on disk."""
-    shape = array.shape
-    if len(shape) not in (2, 3) or 0 in shape or not 3 <= shape[-1] <= 16 or array.dtype.kind not in "fiu":
-        raise ValueError(
-            f"expected numbers of shape (points, C) or (clouds, points, C), with x, y and z first among "
-            f"3 to 16 columns, got {array.dtype} {shape}"
-        )
-    if shape[-2] > MAX_STORED_POINTS:
-        raise ValueError(f"a cloud has {shape[-2]:,} points; the limit is {MAX_STORED_POINTS:,}")
-    if len(shape) == 2:
-        yield Cloud(str(path), _clean(array, "the cloud"), -1)
+def read_samples(path: Path, config: DataConfig) -> Iterator[Sample]:
+    if path.suffix.lower() not in arrays.SUFFIXES:
+        yield _single(parse(path, config), config)
         return
-    step = max(1, 2**21 // shape[1])
-    for start in range(0, len(array), step):
-        for i, points in enumerate(array[start : start + step], start):
-            yield Cloud(
-                f"{path}[{i}]", _clean(points, f"cloud {i}"), -1 if labels is None else int(labels[i])
-            )
+    with arrays.open_array(path, config) as (array, labels):
+        if arrays.rank(array) == 2:
+            yield _single(Geometry(arrays.coordinates(array, config)), config)
+            return
+        if arrays.rank(array) != 3 or not len(array):
+            raise ValueError(f"expected shape (points, C) or (clouds, points, C), got {array.shape}")
+        stack = zip(arrays.stack_labels(labels, len(array)), arrays.unstack(array, config), strict=True)
+        for i, (label, points) in enumerate(stack):
+            points = _some(points, f"cloud {i}")
+            yield Sample(points, len(points), item=i, label=label)
 
 
-def _clean(table: np.ndarray, name: str) -> np.ndarray:
-    points = np.asarray(table[:, :3], np.promote_types(table.dtype, np.float32))
-    points = points[np.isfinite(points).all(1)]
-    if len(points) == 0:
+def sample_name(path: str, item: int) -> str:
+    return path if item < 0 else f"{path}[{item}]"
+
+
+def _single(geometry: Geometry, config: DataConfig) -> Sample:
+    points = _some(geometry.points, "it")
+    return Sample(points, len(points))
+
+
+def _some(points: np.ndarray, name: str) -> np.ndarray:
+    if not len(points := finite(points)):
         raise ValueError(f"{name} has no finite point")
-    if len(points) > MAX_KEPT_POINTS:
-        points = points[np.sort(np.random.default_rng(0).choice(len(points), MAX_KEPT_POINTS, replace=False))]
     return points
 
 
-HDF5_SUFFIXES = (".h5", ".hdf5")
-READERS: dict[str, Callable[[Path], Iterator[Cloud]]] = {
-    **dict.fromkeys(HDF5_SUFFIXES, _read_hdf5),
-    ".npy": _read_npy,
-    ".xyz": _read_xyz,
-}
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"{path}: no such file")
+    return Path(path)

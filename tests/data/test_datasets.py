@@ -7,7 +7,7 @@ import torch
 from pointops.data import open_clouds
 from pointops.data.cache import cache_folder
 from pointops.data.class_names import MODELNET40
-from pointops.data.readers import MAX_KEPT_POINTS, read_clouds
+from pointops.data.readers import read_clouds
 from pointops.data.splits import stratified
 
 
@@ -53,17 +53,18 @@ def test_a_cloud_has_the_same_id_in_any_file(tmp_path, rng):
 
 def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("POINTOPS_CACHE", str(tmp_path / "cache"))
-    for version in (1, 1, 2):
+    for version in (1, 2):
         np.save(tmp_path / "a.npy", np.full((4, 3), version))
         os.utime(tmp_path / "a.npy", (version, version))
-        assert open_clouds([tmp_path / "a.npy"], "train").batch(np.arange(1)).eq(version).all()
-        assert len(list(cache_folder().glob("*/index.npz"))) == version
+        for _ in range(2):
+            assert open_clouds([tmp_path / "a.npy"], "train").batch(np.arange(1)).eq(version).all()
+            assert len(list(cache_folder().glob("*.npz"))) == version
 
 
 def test_a_large_cloud_is_thinned_from_all_its_points(tmp_path):
     np.save(tmp_path / "a.npy", np.arange(300_000.0).reshape(-1, 3))
     (cloud,) = read_clouds(tmp_path / "a.npy")
-    assert len(np.unique(cloud.points[:, 0])) == MAX_KEPT_POINTS and cloud.points.max() > 299_000
+    assert len(np.unique(cloud.points[:, 0])) == 65_536 and cloud.points.max() > 299_000
 
 
 ONES = np.ones((2, 5, 3))
@@ -81,14 +82,10 @@ BAD = {
     "the limit is 100,000 classes": lambda d: write_hdf5(d / "a.h5", ONES, [0, 2**40]),
     "no train split": lambda d: write_hdf5(d / "test.h5", ONES),
     "in neither split": lambda d: [write_hdf5(d / name, ONES) for name in ("train.h5", "latest.h5")],
-    "has no label": lambda d: (write_hdf5(d / "a.h5", ONES), write_hdf5(d / "b.h5", ONES, [0, 1])),
     "only 1 class names": lambda d: (
         write_hdf5(d / "a.h5", ONES, [0, 1]),
         (d / "shape_names.txt").write_text("a"),
     ),
-    "variants": lambda d: [
-        write_hdf5(d / f"training_objectdataset{end}.h5", ONES) for end in ("", "_augmentedrot")
-    ],
 }
 
 
@@ -110,7 +107,7 @@ def test_a_test_file_is_not_trained_on_even_when_a_shell_pattern_names_it(tmp_pa
 def test_a_header_that_claims_a_huge_cloud_is_refused_unread(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("data", (1, 10**11, 3), "f4", chunks=(1, 1000, 3))
-    with pytest.raises(ValueError, match="the limit is 50,000,000"):
+    with pytest.raises(ValueError, match="the header claims"):
         open_clouds([tmp_path], "train")
 
 

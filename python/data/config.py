@@ -1,0 +1,79 @@
+"""Every option of reading."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass
+class DataConfig:
+    """How files are read; stored with the run.
+
+    Args:
+        labels: A CSV file with the columns path and label, and optionally group and split.
+        skip_bad: Leave out files that cannot be read, with a warning, instead of stopping.
+        variant: Which benchmark to take from a download that holds several.
+        array: The array to read from NPZ and HDF5 files that hold several.
+        bin_columns: Float32 values per point in raw .bin files.
+        xyz_columns: Which columns of tables and arrays hold x, y and z, counting from 1.
+        decimal: The decimal mark of text tables in which it is ambiguous.
+        mesh_points: Points sampled from the surface of each mesh.
+        max_points: Each time a larger cloud is used, this many points are drawn from all of it.
+        crop_points: Cut a larger cloud to this many points around a random one, instead.
+        crops_per_cloud: How many samples each cloud counts as when it is cropped.
+        frame_points: Random points kept of each frame of a video.
+        intrinsics: The depth camera's fx, fy, cx and cy, in pixels.
+        depth_scale: Depth images' values are multiplied by this: 0.001 turns millimetres into metres.
+        depth_range: Keep only depths between these two, after scaling.
+    """
+
+    labels: str | None = None
+    skip_bad: bool = False
+    variant: Literal["obj_bg", "obj_only", "pb_t50_rs", "modelnet10", "modelnet40"] | None = None
+    array: str | None = None
+    bin_columns: int | None = None
+    xyz_columns: list[int] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    mesh_points: int = 8192
+    max_points: int = 65_536
+    crop_points: int | None = None
+    crops_per_cloud: int = 1
+    frame_points: int = 4096
+    intrinsics: list[float] | None = None
+    depth_scale: float = 1.0
+    depth_range: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        limits = dict.fromkeys(("mesh_points", "max_points", "crop_points", "frame_points"), (1, 2**22))
+        limits |= {"bin_columns": (3, 1024), "crops_per_cloud": (1, 100_000)}
+        for name, (low, high) in limits.items():
+            if (value := getattr(self, name)) is not None:
+                self._require(name, low <= value <= high, f"between {low} and {high}")
+        self._require("depth_scale", 0 < self.depth_scale < 1e30, "positive")
+        self._require(
+            "crops_per_cloud", self.crops_per_cloud == 1 or bool(self.crop_points), "1 without crops"
+        )
+        if (columns := self.xyz_columns) is not None:
+            valid = len(columns) == len(set(columns)) == 3 and min(columns) >= 1
+            self._require("xyz_columns", valid, "three different columns, counting from 1")
+        if (camera := self.intrinsics) is not None:
+            valid = len(camera) == 4 and min(camera[:2]) > 0 and all(abs(x) < 1e30 for x in camera)
+            self._require("intrinsics", valid, "[fx, fy, cx, cy] with positive focal lengths")
+        if (depths := self.depth_range) is not None:
+            self._require("depth_range", len(depths) == 2 and depths[0] < depths[1], "[nearest, farthest]")
+
+    def _require(self, name: str, valid: bool, expected: str) -> None:
+        if not valid:
+            raise ValueError(f"{option(name)} must be {expected}, got {getattr(self, name)}")
+
+    def parsing(self) -> tuple[object, ...]:
+        """The options on which the result of parsing a file depends."""
+        later = ("labels", "skip_bad", "variant", "max_points", "crop_points", "crops_per_cloud")
+        return tuple(value for name, value in vars(self).items() if name not in later)
+
+
+def option(name: str) -> str:
+    """A field of `DataConfig` as messages call it."""
+    return f"--data_options.{name}"
+
+
+DEFAULTS = DataConfig()

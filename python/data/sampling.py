@@ -1,0 +1,28 @@
+"""Taking fewer points from a large cloud."""
+
+import numpy as np
+
+from .config import DataConfig
+
+
+def thin(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` random rows, in their order."""
+    if len(points) <= count:
+        return points
+    return points[np.sort(rng.choice(len(points), count, replace=False, shuffle=False))]
+
+
+def crop(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The `count` points nearest to a random one, in their order."""
+    center = points[rng.integers(len(points))]
+    offsets = (points[start : start + 2**16] - center for start in range(0, len(points), 2**16))
+    dist2 = np.concatenate([np.einsum("ij,ij->i", block, block) for block in offsets])
+    return points[np.sort(dist2.argpartition(count - 1)[:count])]
+
+
+def draw(points: np.ndarray, config: DataConfig, key: tuple[int, ...] = (0,)) -> np.ndarray:
+    """The points that stand for a cloud in a batch: a pure function of `key`."""
+    count = config.crop_points or config.max_points
+    if len(points) <= count:
+        return points
+    return (crop if config.crop_points else thin)(points, count, np.random.default_rng(key))

@@ -1,0 +1,29 @@
+"""What recognising a dataset yields, before any file is parsed."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Source(NamedTuple):
+    """A file, or a folder of frames."""
+
+    path: str
+    split: str | None = None
+    label: str | None = None
+    group: str | None = None
+    span: tuple[int, int] | None = None  # the frames to read, the end excluded
+
+
+@dataclass
+class Layout:
+    name: str
+    sources: list[Source]
+    classes: list[str] | None = None  # in label order; by default the sources' labels, sorted
+    ignored: list[str] = field(default_factory=list)
+    stored_labels: bool = False  # whether labels inside files outrank the sources'
+
+    def by_split(self) -> dict[str | None, list[Source]]:
+        splits: dict[str | None, list[Source]] = {}
+        for source in self.sources:
+            splits.setdefault(source.split, []).append(source)
+        return splits
