@@ -1,6 +1,8 @@
 """Fast, exact point-cloud kernels as torch custom ops."""
 
+import importlib
 import pkgutil
+from typing import Any
 
 # In a checkout's root this folder hides the installed one, which holds the native module and the models.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -36,3 +38,23 @@ __all__ = [
     "tube_group",
     "tube_query",
 ]
+
+_SUBPACKAGES = ("cli", "compat", "data", "models", "reference", "report", "training")
+# Pointcept's library has our name, so the two cannot be installed together. Its models call these.
+_POINTCEPT = (
+    "batch2offset",
+    "farthest_point_sampling",
+    "grouping",
+    "interpolation",
+    "knn_query",
+    "knn_query_and_group",
+    "offset2batch",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f".{name}", __name__)
+    if name in _POINTCEPT:
+        return getattr(importlib.import_module(".compat.pointcept", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
