@@ -1,0 +1,93 @@
+"""The functions that Pointcept's models call on its own library, which also imports as ``pointops``.
+
+Clouds are packed ``(N, 3)``, an ``offset`` holds each cloud's end, and indices are global rows in int32.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+import pointops
+
+from ._shared import check_rank
+
+_MISSING_DISTANCE = 1e5
+
+
+def _ptr(name: str, offset: Tensor) -> Tensor:
+    check_rank(name, offset, "(B,)")
+    return pad(offset, (1, 0))
+
+
+def _beside(feat: Tensor, xyz: Tensor) -> Tensor:
+    """Half-precision features take the type of the coordinates that they are mixed with."""
+    return feat.to(torch.promote_types(feat.dtype, xyz.dtype))
+
+
+def offset2batch(offset: Tensor) -> Tensor:
+    """The cloud of each row."""
+    return torch.repeat_interleave(_ptr("offset", offset).diff().long())
+
+
+def batch2offset(batch: Tensor) -> Tensor:
+    """The end of each cloud."""
+    return batch.bincount().cumsum(0).int()
+
+
+def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:
+    """``(new_offset[-1],)`` rows. Each cloud starts at its first point, and repeats it when none is left."""
+    counts = _ptr("new_offset", new_offset).diff()
+    idx = pointops.fps(xyz, max(counts.tolist(), default=0), counts=counts, ptr=_ptr("offset", offset))
+    wanted = torch.arange(idx.shape[1], device=idx.device) < counts[:, None]
+    idx = torch.where(idx < 0, idx[:, :1], idx)[wanted]
+    if (idx < 0).any():
+        raise ValueError("new_offset asks for samples from a cloud that has no finite point")
+    return idx.int()
+
+
+def knn_query(
+    nsample: int, xyz: Tensor, offset: Tensor, new_xyz: Tensor | None = None, new_offset: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Indices and Euclidean distances ``(M, nsample)``, nearest first, padded with -1 and 1e5."""
+    if new_xyz is None or new_offset is None:
+        new_xyz, new_offset = xyz, offset
+    ptr, query_ptr = _ptr("offset", offset), _ptr("new_offset", new_offset)
+    idx, dist2 = pointops.knn(new_xyz.detach(), xyz.detach(), nsample, ptr=ptr, query_ptr=query_ptr)
+    return idx.int(), dist2.sqrt_().nan_to_num_(posinf=_MISSING_DISTANCE)
+
+
+def grouping(
+    idx: Tensor, feat: Tensor, xyz: Tensor, new_xyz: Tensor | None = None, with_xyz: bool = False
+) -> Tensor:
+    """Features ``(M, K, C)``, after the offsets from ``new_xyz`` if ``with_xyz``. Index -1 gives zeros."""
+    if with_xyz:
+        return pointops.group(xyz, idx, xyz if new_xyz is None else new_xyz, _beside(feat, xyz))
+    return pointops.gather(feat, idx)
+
+
+def knn_query_and_group(
+    feat: Tensor,
+    xyz: Tensor,
+    offset: Tensor | None = None,
+    new_xyz: Tensor | None = None,
+    new_offset: Tensor | None = None,
+    idx: Tensor | None = None,
+    nsample: int | None = None,
+    with_xyz: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """``grouping``, and its indices: ``idx`` if given, else those of ``knn_query``."""
+    if idx is None:
+        if nsample is None or offset is None:
+            raise ValueError("nsample and offset must be given when idx is not")
+        idx = knn_query(nsample, xyz, offset, new_xyz, new_offset)[0]
+    return grouping(idx, feat, xyz, new_xyz, with_xyz), idx
+
+
+def interpolation(
+    xyz: Tensor, new_xyz: Tensor, feat: Tensor, offset: Tensor, new_offset: Tensor, k: int = 3
+) -> Tensor:
+    """The inverse-distance mean ``(M, C)`` of the ``k`` nearest features. Positions get no gradient."""
+    ptr, query_ptr = _ptr("offset", offset), _ptr("new_offset", new_offset)
+    return pointops.interpolate(
+        new_xyz.detach(), xyz.detach(), _beside(feat, xyz), k, ptr=ptr, query_ptr=query_ptr
+    )
