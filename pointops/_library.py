@@ -12,6 +12,9 @@ from ._native import launch
 
 _LIBRARY = torch.library.Library("pointops", "DEF")
 _below_autograd = torch._C._AutoDispatchBelowAutograd
+_any_requires_grad = getattr(  # torch 2.6 lacks the native one
+    torch._C, "_any_requires_grad", lambda *args: any(getattr(arg, "requires_grad", False) for arg in args)
+)
 
 
 def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
@@ -86,7 +89,7 @@ def define_differentiable(
             return op(*args)
         if torch._C._are_functorch_transforms_active():
             return transform(*args)
-        if (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)) or forward_ad._current_level >= 0:
+        if (torch.is_grad_enabled() and _any_requires_grad(*args)) or forward_ad._current_level >= 0:
             return op(*args) if torch.jit.is_tracing() else record(*args)
         return compute(*args)
 
