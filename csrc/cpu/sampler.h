@@ -67,7 +67,8 @@ class Sampler {
     for (int64_t group = begin; group < end;) {
       if (waiting.empty()) {
         const V dist2 = tiers_[0].farthest[group].dist2;
-        const V open = ((1 << lane_numbers<Int<T>>()) & left[group - begin]) != 0 ? V{} : dist2;
+        // Without the cast, Clang makes a kind of vector that cannot choose between ours.
+        const V open = (Vec<Int<T>>(1 << lane_numbers<Int<T>>()) & left[group - begin]) != 0 ? V{} : dist2;
         const V most = max_across(open);
         if (most[0] < floor) {
           ++group;
