@@ -52,7 +52,7 @@ def _run(
         check_rows("features", features, points)
         features = reals("features", features, dtype, points)
         channels = features.shape[-1]
-    out = points.new_empty((*idx.shape, dim + (frames is not None) + channels))
+    out = points.new_empty((*idx.shape, dim + int(frames is not None) + channels))
     launch("group", out, view, dim, channels, points, centers, features, out)
     return cast(out, result_type)
 
@@ -78,7 +78,7 @@ _op = define_differentiable(
 def _gradient_shapes(
     grad: Tensor, idx: Tensor, frames: Tensor | None, source: Sequence[int], dim: int
 ) -> tuple[tuple[int, ...], ...]:
-    channels = grad.shape[-1] - dim - (frames is not None)
+    channels = grad.shape[-1] - dim - int(frames is not None)
     return (*source, dim), center_shape(idx, frames, dim), (*source, channels)
 
 
@@ -93,7 +93,7 @@ def _run_backward(
 ) -> tuple[Tensor, ...]:
     grad = reals("grad", grad, compute_type(grad), grad)
     view = slots(idx, source, frames, grad)
-    lead = dim + (frames is not None)
+    lead = dim + int(frames is not None)
     if grad.dim() == 0 or grad.shape[:-1] != idx.shape or exceeds(0, dim) or exceeds(lead, grad.shape[-1]):
         raise ValueError(f"grad must have shape (*{tuple(idx.shape)}, {lead} + C), got {tuple(grad.shape)}")
     if wanted[1] and idx.dim() < len(source):

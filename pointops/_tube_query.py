@@ -174,7 +174,7 @@ def tube_query(
     """
     if needs_reference(video=video):
         return run_reference(tube_query, locals())
-    if not isinstance(padding, tuple | list) or len(padding) != 2:
+    if not isinstance(padding, (tuple, list)) or len(padding) != 2:
         raise ValueError(f"padding must be two counts of frames, (before, after), got {padding}")
     sampled, idx, frames, _ = _op(
         video, anchors, lengths, radius, k, spatial_stride, kernel, stride, *padding, pad_mode
