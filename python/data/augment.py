@@ -39,7 +39,8 @@ class AugmentConfig:
 
 
 def augment(points: Tensor, config: AugmentConfig) -> Tensor:
-    """(B, N, 3) -> a changed copy; each cloud gets its own draws."""
+    """Clouds (B, N, 3) or clips (B, T, N, 3) -> a changed copy; each of the B gets its own draws."""
+    shape, points = points.shape, points.flatten(1, -2)
     batch, size, _ = points.shape
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -47,7 +48,8 @@ def augment(points: Tensor, config: AugmentConfig) -> Tensor:
 
     if config.dropout:
         dropped = uniform(0, 1, size, 1) < uniform(0, config.dropout, 1, 1)
-        points = torch.where(dropped, points[:, :1], points)
+        frames = points.view(shape)
+        points = torch.where(dropped.view(*shape[:-1], 1), frames[..., :1, :], frames).flatten(1, -2)
     if config.rotate != "none":
         points = _rotate(points, config.rotate)
     points = points * uniform(1 / config.scale, config.scale, 1, 3) + uniform(
@@ -55,7 +57,7 @@ def augment(points: Tensor, config: AugmentConfig) -> Tensor:
     )
     if config.jitter:
         points = points + config.jitter * torch.randn_like(points).clamp(-2, 2)
-    return points
+    return points.view(shape)
 
 
 def _rotate(points: Tensor, axis: Rotation) -> Tensor:

@@ -1,13 +1,14 @@
 """An encoder with a classification head."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .checks import check_range
-from .encoder import Encoder, Pooling
-from .task import Task
+from .encoder import Pooling
+from .task import E, Task
 
 
 @dataclass
@@ -15,12 +16,14 @@ class HeadConfig:
     """The classification head.
 
     Args:
-        pooling: What the head reads: the CLS token, and the maximum and mean over the patches.
-        hidden: Width of its two hidden layers.
+        kind: An MLP, or one linear layer.
+        pooling: What it reads of a transformer: the CLS token, and the maximum and mean over the patches.
+        hidden: Width of the MLP's two hidden layers.
         dropout: Dropout after each hidden layer.
         smoothing: Probability that the target spreads over the wrong classes.
     """
 
+    kind: Literal["mlp", "linear"] = "mlp"
     pooling: Pooling = "cls"
     hidden: int = 256
     dropout: float = 0.5
@@ -32,7 +35,9 @@ class HeadConfig:
         check_range(self, 0, 0.49, fields="smoothing", group="head")
 
 
-def mlp_head(dim: int, classes: int, config: HeadConfig) -> nn.Sequential:
+def build_head(dim: int, classes: int, config: HeadConfig) -> nn.Module:
+    if config.kind == "linear":
+        return nn.Linear(dim, classes)
     layers: list[nn.Module] = []
     for inputs in (dim, config.hidden):
         linear = nn.Linear(inputs, config.hidden, bias=False)
@@ -40,16 +45,16 @@ def mlp_head(dim: int, classes: int, config: HeadConfig) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Linear(config.hidden, classes))
 
 
-class Classifier(Task):
+class Classifier(Task[E]):
     """`classes` names the columns of the logits, and `encoder` gives the features under them."""
 
-    def __init__(self, encoder: Encoder, head: nn.Module, classes: list[str], smoothing: float = 0) -> None:
+    def __init__(self, encoder: E, head: nn.Module, classes: list[str], smoothing: float = 0) -> None:
         super().__init__(encoder)
         self.head, self.classes, self.smoothing = head, classes, smoothing
         self.freeze_backbone(False)
 
     def forward(self, raw: Tensor) -> Tensor:
-        """(B, N, 3) in any unit, padded with NaN if ragged -> logits (B, classes)."""
+        """What the encoder takes -> logits (B, classes)."""
         return self.head(self.encoder(raw))
 
     def classify(self, points: Tensor) -> Tensor:
@@ -57,8 +62,8 @@ class Classifier(Task):
         return self.head(self.encoder.encode(points))
 
     def freeze_backbone(self, frozen: bool) -> None:
-        """Strategic unfreezing: the head and the CLS token train either way."""
-        self.encoder.backbone.set_trainable(weights=not frozen, cls="cls" in self.encoder.pooling)
+        """Strategic unfreezing: the head trains either way."""
+        self.encoder.freeze(frozen)
 
     def loss(self, views: list[Tensor], labels: Tensor | None) -> dict[str, Tensor]:
         assert labels is not None

@@ -16,15 +16,18 @@ import yaml
 from torch import nn
 
 from .backbones.point_transformer import TransformerConfig
-from .classifier import Classifier, HeadConfig, mlp_head
-from .encoder import Encoder, Pooling
+from .backbones.pstnet import PSTNetConfig
+from .classifier import Classifier, HeadConfig, build_head
+from .encoder import BaseEncoder, Encoder, Pooling
 from .preprocess import PreprocessConfig
 from .pretraining.hybrid import Hybrid
 from .pretraining.mae import MAE, DecoderConfig
 from .pretraining.masking import MaskConfig
 from .pretraining.moco import MoCo, MoCoConfig
+from .pretraining.pointcmp import PointCMP, PointCMPConfig
 from .probes import LinearProbe, NeighborProbe
 from .task import Task
+from .video_encoder import ClipConfig, VideoEncoder
 
 FORMAT = 1
 CONFIG_FILE = "config.yaml"
@@ -36,14 +39,18 @@ class Description:
     """The contents of `config.yaml`."""
 
     command: str  # pretrain, finetune or import
-    task: str  # mae, moco, hybrid, classifier, linear or knn
+    task: str  # mae, moco, hybrid, pointcmp, classifier, linear or knn
     options: dict[str, Any]  # every option, resolved
     classes: list[str] | None = None
     data: list[str] | None = None  # the paths that were trained on, or the imported checkpoint
-    samples: int = 0  # the number of clouds that were trained on
+    samples: int = 0  # the number of clouds or clips that were trained on
     encoder: str | None = None  # the run that the weights started from
     preset: str | None = None
-    backbone: str = "transformer"
+    backbone: str = "transformer"  # or pstnet, for videos
+
+    @property
+    def video(self) -> bool:
+        return self.backbone == "pstnet"
 
     def to_yaml(self) -> bytes:
         content = {"format": FORMAT, **asdict(self)}
@@ -68,10 +75,13 @@ def read_description(run: Path) -> Description:
 def build(description: Description) -> Task:
     """The described model, with fresh weights."""
     options, classes = description.options, description.classes or []
+    preprocess = PreprocessConfig(**options["preprocess"])
 
     def encoder(pooling: Pooling) -> Encoder:
-        model, preprocess = TransformerConfig(**options["model"]), PreprocessConfig(**options["preprocess"])
-        return Encoder(model, preprocess, pooling)
+        return Encoder(TransformerConfig(**options["model"]), preprocess, pooling)
+
+    def video_encoder() -> VideoEncoder:
+        return VideoEncoder(PSTNetConfig(**options["pstnet"]), preprocess, ClipConfig(**options["clips"]))
 
     if not classes:
         mask, decoder = MaskConfig(**options["mask"]), DecoderConfig(**options["decoder"])
@@ -82,13 +92,15 @@ def build(description: Description) -> Task:
                 return MoCo(encoder("cls+max+mean"), mask, MoCoConfig(**options["moco"]))
             case "hybrid":
                 return Hybrid(encoder("cls+max+mean"), mask, decoder, MoCoConfig(**options["moco"]))
+            case "pointcmp":
+                return PointCMP(video_encoder(), PointCMPConfig(**options["pointcmp"]))
     else:
         head = HeadConfig(**options["head"])
-        body = encoder(head.pooling)
+        body = video_encoder() if description.video else encoder(head.pooling)
         sizes = (body.dim, len(classes))
         match description.task:
             case "classifier":
-                return Classifier(body, mlp_head(*sizes, head), classes, head.smoothing)
+                return Classifier(body, build_head(*sizes, head), classes, head.smoothing)
             case "linear":
                 return Classifier(body, LinearProbe(*sizes, options["linear_penalty"]), classes)
             case "knn":
@@ -122,10 +134,10 @@ def load_task(run: str | os.PathLike[str]) -> Task:
     return task.eval()
 
 
-def load(run: str | os.PathLike[str]) -> Encoder | Classifier:
-    """A run's model, on the CPU and in evaluation mode. It takes raw clouds (B, N, 3).
+def load(run: str | os.PathLike[str]) -> BaseEncoder | Classifier:
+    """A run's model, on the CPU and in evaluation mode. It takes raw clouds (B, N, 3) or clips (B, T, N, 3).
 
-    A pretraining run gives an `Encoder`, which returns features. Any other gives a `Classifier`, which
+    A pretraining run gives an encoder, which returns features. Any other gives a `Classifier`, which
     returns logits and has the attributes `classes` and `encoder`.
     """
     task = load_task(run)

@@ -1,18 +1,21 @@
 """What the training loop needs from a model."""
 
 from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
-from .encoder import Encoder
+from .encoder import BaseEncoder
+
+E = TypeVar("E", bound=BaseEncoder)
 
 
-class Task(nn.Module, ABC):
+class Task(nn.Module, ABC, Generic[E]):
     """An encoder and an objective. `views` is how many augmented copies of each batch `loss` takes."""
 
     views = 1
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: E) -> None:
         super().__init__()
         self.encoder = encoder
 

@@ -4,7 +4,17 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..data import AugmentConfig
-from ..models import DecoderConfig, HeadConfig, MaskConfig, MoCoConfig, PreprocessConfig, TransformerConfig
+from ..models import (
+    ClipConfig,
+    DecoderConfig,
+    HeadConfig,
+    MaskConfig,
+    MoCoConfig,
+    PointCMPConfig,
+    PreprocessConfig,
+    PSTNetConfig,
+    TransformerConfig,
+)
 from ..models.checks import check_range
 
 Accelerator = Literal["auto", "cpu", "cuda"]
@@ -45,18 +55,21 @@ class TrainConfig(EngineConfig):
 
     Args:
         epochs: Passes over the training data.
-        batch_size: Clouds per optimiser step, over all processes together.
-        lr: Peak learning rate of AdamW.
+        batch_size: Clouds or clips per optimiser step, over all processes together.
+        optimizer: AdamW, Adam, or SGD with momentum 0.9.
+        lr: Peak learning rate.
         warmup: Share of the steps over which the rate rises; a cosine brings it down again.
-        weight_decay: AdamW's weight decay.
+        weight_decay: The optimiser's weight decay.
         decay_all: Also decay biases, norms and tokens.
         clip: Largest gradient norm.
         seed: Decides initial weights, batches, augmentation, masks and the labelled fraction.
         validation: Share of each class that is held out of the training data.
+        video: The samples are videos. PointCMP, its encoders and the video benchmarks imply it.
     """
 
     epochs: int = 300
     batch_size: int = 128
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
     lr: float = 1e-3
     warmup: float = 10 / 300
     weight_decay: float = 0.05
@@ -64,7 +77,10 @@ class TrainConfig(EngineConfig):
     clip: float | None = None
     seed: int = 0
     validation: float = 0.0
+    video: bool = False
     model: TransformerConfig = field(default_factory=TransformerConfig)
+    pstnet: PSTNetConfig = field(default_factory=PSTNetConfig)
+    clips: ClipConfig = field(default_factory=ClipConfig)
     preprocess: PreprocessConfig = field(default_factory=PreprocessConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
 
@@ -83,13 +99,14 @@ class PretrainConfig(TrainConfig):
     """Pretraining.
 
     Args:
-        method: Masked autoencoding, momentum contrast, or both at once.
+        method: Masked autoencoding, momentum contrast or both at once; for videos, PointCMP.
     """
 
-    method: Literal["mae", "moco", "hybrid"] = "mae"
+    method: Literal["mae", "moco", "hybrid", "pointcmp"] = "mae"
     mask: MaskConfig = field(default_factory=MaskConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
     moco: MoCoConfig = field(default_factory=MoCoConfig)
+    pointcmp: PointCMPConfig = field(default_factory=PointCMPConfig)
 
     @property
     def task(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,6 +14,12 @@ from .config import TrainConfig
 from .engine import Engine
 
 FLOOR_LR = 1e-6
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": torch.optim.AdamW,
+    "adam": torch.optim.Adam,
+    # Unfused, since the fused form cannot take on new parameters when the backbone unfreezes.
+    "sgd": lambda groups, lr, fused: torch.optim.SGD(groups, lr, momentum=0.9),
+}
 
 
 def learning_rate(step: int, steps: int, config: TrainConfig) -> float:
@@ -38,7 +45,7 @@ class _Objective(nn.Module):
 class Stepper:
     def __init__(self, task: Task, config: TrainConfig, engine: Engine) -> None:
         self.task, self.config, self.engine = task.to(engine.device), config, engine
-        # Frozen parameters are listed too: without a gradient AdamW leaves them alone, decay included.
+        # Frozen parameters are listed too: without a gradient they are left alone, decay included.
         matrices = [parameter for parameter in task.parameters() if parameter.ndim > 1]
         vectors = [parameter for parameter in task.parameters() if parameter.ndim <= 1]
         groups: list[dict[str, Any]] = [
@@ -46,9 +53,8 @@ class Stepper:
             {"params": vectors, "weight_decay": config.weight_decay * config.decay_all},
         ]
         fused = engine.precision != "fp16"  # Fabric cannot clip scaled gradients for a fused optimiser
-        self.optimizer: Any = engine.fabric.setup_optimizers(
-            torch.optim.AdamW(groups, config.lr, fused=fused)
-        )
+        optimizer = OPTIMIZERS[config.optimizer](groups, config.lr, fused=fused)
+        self.optimizer: Any = engine.fabric.setup_optimizers(optimizer)
         self._trainable: list[bool] = []
 
     def begin_epoch(self) -> None:
@@ -95,11 +101,11 @@ class Stepper:
 
     def state_dict(self) -> dict[str, Any]:
         scaler = self.engine.fabric.strategy.precision.state_dict()
-        return {"adamw": self.optimizer.state_dict()["state"], "scaler": scaler}
+        return {"moments": self.optimizer.state_dict()["state"], "scaler": scaler}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state.get("adamw"):
-            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["adamw"]})
+        if state.get("moments"):
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
         if state.get("scaler"):
             self.engine.fabric.strategy.precision.load_state_dict(state["scaler"])
 

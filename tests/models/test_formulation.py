@@ -6,7 +6,7 @@ from pointops.models import HeadConfig, PreprocessConfig, TransformerConfig
 from pointops.models.backbones.blocks import Block
 from pointops.models.backbones.linear import linear
 from pointops.models.checkpoints import load_weights, read_checkpoint
-from pointops.models.classifier import mlp_head
+from pointops.models.classifier import build_head
 from pointops.models.encoder import Encoder
 from pointops.models.pretraining.mae import MAE, DecoderConfig, reconstruction_loss
 from pointops.models.pretraining.masking import MaskConfig
@@ -60,7 +60,7 @@ def test_the_default_size_has_the_parameters_of_the_released_network():
         return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
 
     encoder = Encoder(TransformerConfig(), PreprocessConfig(), "cls")
-    assert count(encoder) + count(mlp_head(384, 40, HeadConfig())) == 21_999_912
+    assert count(encoder) + count(build_head(384, 40, HeadConfig())) == 21_999_912
     assert count(MAE(encoder, MaskConfig(), DecoderConfig())) == 29_005_792
 
 

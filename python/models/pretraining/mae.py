@@ -63,7 +63,7 @@ def reconstruction_loss(predicted: Tensor, masked: Masked) -> Tensor:
     return pointops.chamfer_distance(predicted.flatten(0, 1).to(target.dtype), target)
 
 
-class MAE(Task):
+class MAE(Task[Encoder]):
     def __init__(self, encoder: Encoder, mask: MaskConfig, decoder: DecoderConfig) -> None:
         super().__init__(encoder)
         mask.hidden(encoder.backbone.config.num_patches, at_least=1)

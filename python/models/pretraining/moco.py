@@ -86,7 +86,7 @@ class KeyEncoder(nn.Module):
         )
 
 
-class MoCo(Task):
+class MoCo(Task[Encoder]):
     views = 2
     queue: Tensor  # (queue, dim), newest first
 

@@ -1,0 +1,137 @@
+"""Each equation of the paper against a case worked out by hand or in loops."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from pointops.models import ClipConfig, PointCMP, PointCMPConfig, PreprocessConfig, PSTNetConfig, VideoEncoder
+from pointops.models.pretraining import hard_samples
+from torch.testing import assert_close
+
+from tests.models.test_pstnet import SMALL, moving
+
+
+def make(**options):
+    torch.manual_seed(0)
+    encoder = VideoEncoder(PSTNetConfig(**SMALL), PreprocessConfig(64), ClipConfig())
+    return PointCMP(encoder, PointCMPConfig(dim=10, depth=1, heads=2, decoder_width=8, **options))
+
+
+def info_nce(query, keys, positive, temperature):
+    scores = [math.exp(F.cosine_similarity(query, key, 0).item() / temperature) for key in keys]
+    return -math.log(scores[positive] / sum(scores))
+
+
+def test_equations_1_to_3():
+    tokens = torch.tensor([[3.0, 4, 0], [0, 0, 2], [2, -2, 1]]).view(1, 3, 1, 3)
+    correlations = hard_samples.correlation(tokens, torch.tensor([[1.0, 2, 2]]))
+    expected = torch.tensor([[3 / 15, 8 / 15, 0], [0, 0, 2 / 3], [2 / 9, -4 / 9, 2 / 9]])
+    assert_close(correlations.view(3, 3), expected)
+    assert_close(correlations.sum(-1).flatten(), torch.tensor([11 / 15, 2 / 3, 0]))
+    scores = torch.tensor([[0.2, 0.5, 0.0], [0.1, 0.0, 0.6], [0.3, 0.4, -0.2]]).view(1, 3, 1, 3)
+    assert hard_samples.channel_ranks(scores).tolist() == [[1 + 1 + 1, 2 + 0 + 2, 0 + 2 + 0]]
+
+
+def test_the_segment_with_most_dominant_tokens_is_masked_and_ties_go_to_the_earliest():
+    first = [[0.99, 0, 0, 0, 0], [0.5, 0.5, 0.5, 0, 0], [0.6, 0.6, 0.6, 0.6, 0], [0.1] * 5]
+    second = [[0] * 5, [0.5] * 4 + [0], [0.1] * 5, [0.9] * 4 + [0]]
+    hidden = make()._choose_hidden(torch.tensor([first, second]))
+    assert hidden.tolist() == [[[10, 11, 12, 13, 14]], [[5, 6, 7, 8, 9]]]
+    assert make(mask="tokens", mask_ratio=0.05)._choose_hidden(torch.tensor([first])).tolist() == [[[0]]]
+
+
+def test_the_released_counts():
+    assert hard_samples.share_of(0.2, 256) == 52 and hard_samples.share_of(0.2, 1024) == 205
+    principal = hard_samples.top_mask(torch.rand(2, 1024), 205)
+    erased = hard_samples.erased_channels(principal, 205, 10)
+    assert erased.sum(-1).tolist() == [[205] + [194] * 9] * 2
+    assert not (erased & ~principal[:, None]).any() and len(erased[0].unique(dim=0)) == 10
+
+
+@pytest.mark.parametrize("matching", ["none", "chamfer"])
+def test_equations_4_to_6(matching):
+    model, clips = make(matching=matching, mask_ratio=0.5, local_temperature=0.05), moving(3, 16, 64)
+    with torch.no_grad():
+        losses, state = model.loss([clips], None), model._predict(clips)
+        tokens, local, position, overall = state.tokens, [], [], []
+        for b, segment in state.masked.all(2).nonzero().tolist():
+            predicted, true_places = state.predicted[b, segment], state.positions[b, segment]
+            if matching != "none":
+                distances = (true_places[:, None] - model.decoder(predicted[None])).norm(dim=-1)
+                position.append(distances.amin(0).square().mean() + distances.amin(1).square().mean())
+                near, which = distances.topk(3, largest=False)
+                predicted = (F.normalize(1 / near, p=1)[..., None] * predicted[which]).sum(1)
+            for i, query in enumerate(predicted):
+                local.append(info_nce(query, tokens.flatten(0, 2), (b * 4 + segment) * 4 + i, 0.05))
+        for b in range(3):
+            global_token = tokens[b].mean(1).amax(0)
+            ranks = sum((token * global_token).argsort().argsort() for token in tokens[b].flatten(0, 1))
+            erased = tokens[b].index_fill(-1, ranks.argsort(descending=True, stable=True)[:2], 0)
+            keys = [model.projection(each.amax((0, 1))) for each in (*state.predicted, erased)]
+            overall.append(info_nce(model.projection(global_token), keys, b, 0.1))
+
+    assert len(local) == 3 * 2 * 4
+    expected = {"local": sum(local) / len(local), "global": sum(overall) / 3}
+    if position:
+        expected["position"] = float(sum(position)) / len(position)
+    expected["loss"] = sum(expected.values())
+    assert {name: value.item() for name, value in losses.items()} == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_masked_token_tells_the_regressor_only_its_place():
+    regressor, tokens, places = make().regressor, torch.randn(2, 4, 3, 10), torch.randn(2, 4, 3, 3)
+    hidden = torch.rand(2, 4, 3) < 0.3
+    expected = regressor(tokens, places, hidden)
+    assert_close(regressor(tokens + hidden[..., None], places, hidden), expected)
+    assert not torch.allclose(regressor(tokens, places + hidden[..., None], hidden), expected)
+
+
+ABLATIONS = [
+    {},
+    {"global_weight": 0},
+    {"local_weight": 0},
+    {"mask_by": "random", "hard_negatives": 0},
+    {"mask": "tokens", "mask_by": "random", "mask_ratio": 0.9},
+    {"mask": "tokens", "mask_ratio": 0.5},
+    {"mask_ratio": 0.75},
+    {"erase": "random"},
+    {"matching": "none", "global_weight": 0},
+    {"matching": "weights"},
+    {"matching": "detached", "hard_negatives": 10, "dominant": 0.2, "key_pooling": "global"},
+]
+
+
+@pytest.mark.parametrize("options", ABLATIONS, ids=str)
+def test_every_ablation_trains_exactly_the_parameters_that_it_declares(options):
+    model = make(**options)
+    model.loss([moving(3, 16, 64)], None)["loss"].backward()
+    for name, parameter in model.named_parameters():
+        assert (parameter.grad is not None) == parameter.requires_grad, name
+        assert parameter.grad is None or parameter.grad.isfinite().all(), name
+    learns = options.get("matching", "chamfer") in ("weights", "chamfer") and options.get("local_weight", 1)
+    assert any(p.grad is not None and p.grad.any() for p in model.decoder.parameters()) == bool(learns)
+
+
+def test_taps_that_pretraining_never_saw_stay_silent_until_fine_tuning():
+    model, clips = make(), moving(3, 16, 64)
+    model.start_from(source=make().requires_grad_(False).apply(randomize))
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2, weight_decay=1e-4)
+    for _ in range(3):
+        optimizer.zero_grad()
+        model.loss([clips], None)["loss"].backward()
+        optimizer.step()
+
+    encoder, convs = model.encoder.eval(), model.encoder.backbone.convs
+    before = encoder.encode(clips)
+    for layer, tap in ((3, 0), (4, 0), (4, 2)):  # the variance that a long pretraining would leave
+        convs[layer].norm.running_var.chunk(3)[tap].zero_()
+    assert torch.equal(encoder.encode(clips), before)
+    optimizer.zero_grad()
+    encoder.train().encode(clips).sum().backward()
+    assert all(part.any() for part in convs[4].mix.weight.grad.chunk(3, 1))
+
+
+def randomize(module):
+    for parameter in module.parameters(recurse=False):
+        parameter.normal_(std=0.5)
