@@ -8,7 +8,7 @@ from jsonargparse import ArgumentParser
 
 from .. import report, training
 from ..data.layouts import Split
-from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig
+from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig, ReadingConfig
 from ..training.presets import presets_for
 from .printing import print_json, print_predictions, print_scores
 
@@ -45,18 +45,25 @@ def _new_run(parser: ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="YAML options; they override the preset's.")
 
 
+def _labels(parser: ArgumentParser) -> None:
+    parser.add_argument("--labels", metavar="FILE.csv", help="Short for --data_options.labels.")
+
+
 def _recipe(parser: ArgumentParser, command: str, options: type) -> None:
     _new_run(parser)
     parser.add_argument(
         "--encoder", metavar="RUN", help="Start from this run's weights, size and preprocessing."
     )
     parser.add_argument("--preset", help=f"One of {', '.join(presets_for(command))}. Flags override it.")
+    _labels(parser)
     parser.add_class_arguments(options)
 
 
 def _trained(parser: ArgumentParser) -> None:
     parser.add_argument("run", help="A run's folder.")
     parser.add_argument("--accelerator", type=Accelerator, default="auto", help="Where to compute.")
+    _labels(parser)
+    parser.add_class_arguments(ReadingConfig)
 
 
 def _demo(parser: ArgumentParser) -> None:
@@ -95,7 +102,7 @@ def _evaluate(parser: ArgumentParser) -> None:
 
 def _predict(parser: ArgumentParser) -> None:
     _trained(parser)
-    parser.add_argument("files", nargs="+", help="Files of one or more clouds.")
+    parser.add_argument("files", nargs="+", help="Files of one or more clouds, or videos.")
 
 
 def _embed(parser: ArgumentParser) -> None:

@@ -1,9 +1,10 @@
 """The options of each command. The defaults are the recipes of ExpPoint-MAE."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..data import AugmentConfig
+from ..data import AugmentConfig, DataConfig
 from ..models import (
     ClipConfig,
     DecoderConfig,
@@ -50,7 +51,18 @@ class EngineConfig:
 
 
 @dataclass
-class TrainConfig(EngineConfig):
+class ReadingConfig:
+    """What every command that reads data takes."""
+
+    data_options: DataConfig = field(default_factory=DataConfig)
+
+    def __post_init__(self) -> None:
+        if self.data_options.labels:  # a run may be resumed from another folder
+            self.data_options.labels = os.path.abspath(self.data_options.labels)
+
+
+@dataclass
+class TrainConfig(ReadingConfig, EngineConfig):
     """What pretraining and fine-tuning share.
 
     Args:
@@ -63,7 +75,8 @@ class TrainConfig(EngineConfig):
         decay_all: Also decay biases, norms and tokens.
         clip: Largest gradient norm.
         seed: Decides initial weights, batches, augmentation, masks and the labelled fraction.
-        validation: Share of each class that is held out of the training data.
+        validation: Share of each class that is held out of the training data. By default none, but
+            0.2 when fine-tuning on data without a test split.
         video: The samples are videos. PointCMP, its encoders and the video benchmarks imply it.
     """
 
@@ -76,7 +89,7 @@ class TrainConfig(EngineConfig):
     decay_all: bool = True
     clip: float | None = None
     seed: int = 0
-    validation: float = 0.0
+    validation: float | None = None
     video: bool = False
     model: TransformerConfig = field(default_factory=TransformerConfig)
     pstnet: PSTNetConfig = field(default_factory=PSTNetConfig)
@@ -85,7 +98,8 @@ class TrainConfig(EngineConfig):
     augment: AugmentConfig = field(default_factory=AugmentConfig)
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        EngineConfig.__post_init__(self)
+        ReadingConfig.__post_init__(self)
         check_range(self, 1, fields="epochs")
         check_range(self, 2, fields="batch_size")
         check_range(self, 1e-12, fields="lr clip")

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..data import Clouds, open_clouds
+from ..data import Clouds, has_split
 from ..models import Classifier, load
 from ..models.saving import is_finished
 from .config import Accelerator, EngineConfig
 from .engine import Engine
 from .inference import logits
 from .presets import PathLike
+from .reading import open_for
 from .run import read_samples
 
 MAX_VOTES = 1000
@@ -25,8 +26,9 @@ def evaluate(
     votes: int = 1,
     split: Literal["test", "validation", "train", "all"] = "test",
     accelerator: Accelerator = "auto",
+    **options: Any,
 ) -> dict[str, Any]:
-    """Score a classifier on the data's test split, or on all of it if it has no splits.
+    """Score a classifier on the data's test split. Without one, on all but the run's training samples.
 
     Args:
         run: A run of `finetune`, or an imported classifier.
@@ -34,16 +36,22 @@ def evaluate(
         votes: Average the logits of so many seeded, augmented draws of each cloud.
         split: Another part of the data; validation is the part that the run held out.
         accelerator: Where to compute.
+        options: `labels` or `data_options`, where they differ from the run's.
     """
     if not 1 <= votes <= MAX_VOTES:
         raise ValueError(f"votes must be between 1 and {MAX_VOTES}, got {votes}")
     run, engine = Path(run), Engine(EngineConfig(accelerator))
     load_classifier(run)  # fail before reading the data
-    clouds = open_clouds([data], "train" if split == "validation" else split)
+    clouds = open_for(run, data, "train" if split == "validation" else split, options).labelled()
     if clouds.labels is None:
         raise ValueError(f"{data} has no labels to score against; `pointops predict` needs none")
-    if split == "validation":
-        samples = read_samples(run)
+    samples = read_samples(run)
+    if split == "test" and not has_split(data, "test", clouds.config, video=clouds.frames is not None):
+        fresh = np.flatnonzero(~np.isin(clouds.ids, np.delete(samples.ids, samples.validation)))
+        if 0 < len(fresh) < len(clouds):
+            engine.say(f"{data} has no test split: scoring the {len(fresh)} samples that {run} held out")
+            clouds = clouds.subset(fresh)
+    elif split == "validation":
         if not len(samples.validation) or not np.array_equal(samples.ids, clouds.ids):
             raise ValueError(f"{run} held no validation split out of {data}")
         clouds = clouds.subset(samples.validation)

@@ -6,15 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import AugmentConfig, Clouds, augment
-from ..models import Classifier, Encoder
+from ..data import AugmentConfig, Clips, Clouds, augment
+from ..models import BaseEncoder, Classifier, VideoEncoder
 from .engine import Engine, seed_torch
+from .reading import as_inputs
 
 BATCH_SIZE = 32
+VIDEOS_AT_ONCE = 1024
 
 
 @torch.no_grad()
-def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds, engine: Engine) -> Tensor:
+def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds | Clips, engine: Engine) -> Tensor:
     """`function` of every cloud, (n, dim) on the CPU. Processes take turns at the batches."""
     starts = range(0, len(clouds), BATCH_SIZE)[engine.rank :: engine.processes]
     batches = [np.arange(start, min(start + BATCH_SIZE, len(clouds))) for start in starts]
@@ -38,19 +40,47 @@ def check_finite(results: Tensor, names: list[str]) -> None:
         raise FloatingPointError(f"the model's output for {names[int(broken[0])]} is not finite")
 
 
-def features(encoder: Encoder, clouds: Clouds, engine: Engine) -> Tensor:
-    return _map(encoder.to(engine.device).eval(), encoder.dim, clouds, engine)
+def _mean_over_clips(
+    function: Callable[[Tensor], Tensor], dim: int, videos: Clouds, encoder: VideoEncoder, engine: Engine
+) -> Tensor:
+    """A few videos at a time, since a row per clip would not fit in memory for the largest datasets."""
+    means = []
+    for start in range(0, len(videos), VIDEOS_AT_ONCE):
+        clips = as_inputs(
+            videos.subset(np.arange(len(videos))[start : start + VIDEOS_AT_ONCE]), encoder.clips
+        )
+        assert isinstance(clips, Clips)
+        rows = _map(function, dim, clips, engine).split(np.bincount(clips.owner).tolist())
+        means += [of_video.mean(0) for of_video in rows]
+    return torch.stack(means)
+
+
+def features(encoder: BaseEncoder, clouds: Clouds | Clips, engine: Engine) -> Tensor:
+    """One row per sample. A video's is the mean over its clips."""
+    encoder.to(engine.device).eval()
+    if isinstance(encoder, VideoEncoder) and isinstance(clouds, Clouds):
+        return _mean_over_clips(encoder, encoder.dim, clouds, encoder, engine)
+    return _map(encoder, encoder.dim, clouds, engine)
 
 
 def logits(model: Classifier, clouds: Clouds, engine: Engine, votes: int = 1) -> Tensor:
-    """With several votes, the mean over so many seeded draws of the points, each scaled and shifted."""
+    """With several votes, the mean over so many seeded draws of the points, each scaled and shifted.
+
+    A video's logits are the logarithm of its clips' mean probabilities.
+    """
     model.to(engine.device).eval()
+    video = isinstance(model.encoder, VideoEncoder)
+    changes = AugmentConfig(scale=1.1, shift=0) if video else AugmentConfig()  # as in each paper's training
 
     def vote(raw: Tensor) -> Tensor:
-        draws = (augment(model.encoder.preprocess(raw, random=True), AugmentConfig()) for _ in range(votes))
+        draws = (augment(model.encoder.preprocess(raw, random=True), changes) for _ in range(votes))
         return torch.stack([model.classify(points) for points in draws]).mean(0)
 
-    return _map(model if votes == 1 else vote, len(model.classes), clouds, engine)
+    score, dim = model if votes == 1 else vote, len(model.classes)
+    if video:
+        means = _mean_over_clips(lambda raw: score(raw).softmax(1), dim, clouds, model.encoder, engine)
+        return means.clamp(min=1e-30).log()
+    return _map(score, dim, clouds, engine)
 
 
 def accuracy(model: Classifier, clouds: Clouds, engine: Engine) -> float:

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from ..data import Clouds
+from ..data import Clips, Clouds
 from ..models import Classifier, Task
 from .config import FinetuneConfig, TrainConfig
 from .engine import Engine, seed_torch
@@ -29,7 +29,13 @@ from .step import Stepper, learning_rate
 
 class Loop:
     def __init__(
-        self, run: Path, task: Task, config: TrainConfig, engine: Engine, train: Clouds, validation: Clouds
+        self,
+        run: Path,
+        task: Task,
+        config: TrainConfig,
+        engine: Engine,
+        train: Clouds | Clips,
+        validation: Clouds,
     ) -> None:
         shards = engine.processes * config.accumulate
         if config.batch_size % shards or config.batch_size < 2 * shards:
@@ -86,7 +92,8 @@ class Loop:
         pending: list[dict[str, Tensor]] = []
         report_every = 1 if engine.device.type == "cpu" else 16  # reading a loss makes a GPU drain its queue
         reported = asked = time.monotonic()
-        for points, labels in self.train.batches(batches[done:, engine.rank], engine.device):
+        draws = config.seed << 32 | epoch  # decides crops, and the points drawn from large clouds
+        for points, labels in self.train.batches(batches[done:, engine.rank], engine.device, seed=draws):
             self._add("waiting", time.monotonic() - asked)
             seed_torch(config.seed, progress.step, engine.rank)
             pending.append(

@@ -1,44 +1,63 @@
 """`pointops predict` and `pointops embed`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..data import open_clouds
 from ..data.clouds import pad
 from ..data.layouts import Split
 from ..data.readers import read_clouds
 from ..models import load_task
+from ..models.saving import read_description
 from .config import Accelerator, EngineConfig
 from .engine import Engine
 from .evaluation import load_classifier, warn_if_unfinished
-from .inference import BATCH_SIZE, check_finite, features
+from .inference import BATCH_SIZE, check_finite, features, logits
 from .presets import PathLike
+from .reading import open_for, stored_options
 from .run import npz_bytes, refuse_existing, write_atomically
 
 
 @torch.no_grad()
 def predict(
-    run: PathLike, files: PathLike | Sequence[PathLike], *, accelerator: Accelerator = "auto"
+    run: PathLike, files: PathLike | Sequence[PathLike], *, accelerator: Accelerator = "auto", **options: Any
 ) -> list[dict[str, Any]]:
-    """The "path", "label" and "probability" of each cloud in the files."""
+    """The "path", "label" and "probability" of each cloud or video. A folder of frames is a video.
+
+    `options` may hold `data_options`, where they differ from the run's.
+    """
     run, engine = Path(run), Engine(EngineConfig(accelerator))
     model = load_classifier(run).to(engine.device)
     warn_if_unfinished(run, engine)
     paths = [files] if isinstance(files, str | os.PathLike) else files
-    clouds = (cloud for path in paths for cloud in read_clouds(Path(path)))
+    description = read_description(run)
+    reading = stored_options(description, None, options)
+
+    def batches() -> Iterator[tuple[list[str], Tensor]]:
+        if description.video:
+            videos = open_clouds(paths, "all", reading, video=True)
+            yield videos.names.tolist(), logits(model, videos, engine)
+            return
+        clouds = (cloud for path in paths for cloud in read_clouds(Path(path), reading))
+        while batch := list(islice(clouds, BATCH_SIZE)):
+            yield (
+                [cloud.name for cloud in batch],
+                model(pad([cloud.points for cloud in batch]).to(engine.device)).cpu(),
+            )
+
     results = []
-    while batch := list(islice(clouds, BATCH_SIZE)):
-        probabilities = model(pad([cloud.points for cloud in batch]).to(engine.device)).softmax(1).cpu()
-        check_finite(probabilities, [cloud.name for cloud in batch])
+    for names, scores in batches():
+        check_finite(scores, names)
         results += [
-            {"path": cloud.name, "label": model.classes[row.argmax()], "probability": row.max().item()}
-            for cloud, row in zip(batch, probabilities, strict=True)
+            {"path": name, "label": model.classes[row.argmax()], "probability": row.max().item()}
+            for name, row in zip(names, scores.softmax(1), strict=True)
         ]
     return results
 
@@ -50,16 +69,17 @@ def embed(
     *,
     split: Split = "all",
     accelerator: Accelerator = "auto",
+    **options: Any,
 ) -> dict[str, np.ndarray]:
     """The "features" and "names" of the data's clouds, with "labels" and "classes" if it has them.
 
-    With `out` they are also saved to that new .npz file.
+    With `out` they are also saved to that new .npz file. `options` are as for `evaluate`.
     """
     if out is not None:
         refuse_existing(Path(out))
     encoder, engine = load_task(run).encoder, Engine(EngineConfig(accelerator))
     warn_if_unfinished(Path(run), engine)
-    clouds = open_clouds([data], split)
+    clouds = open_for(run, data, split, options)
     arrays = {"features": features(encoder, clouds, engine).numpy(), "names": clouds.names}
     if clouds.labels is not None:
         arrays |= {"labels": clouds.labels, "classes": np.array(clouds.classes)}

@@ -1,4 +1,5 @@
-# Each preset has a section per command that it serves. "COMMAND TASK" adds to a section for one task.
+# Each preset has a section per command that it serves. "COMMAND TASK" adds to a section for one task, and
+# "COMMAND video" takes its place for videos.
 # `default` lies under every run; the dataclasses in config.py lie under that.
 
 default:
@@ -10,6 +11,28 @@ default:
   finetune linear: &probe
     head: {pooling: cls+max+mean}
   finetune knn: *probe
+  pretrain video:
+    method: pointcmp
+    preprocess: {normalize: dataset}
+    augment: &stretch {scale: 1.1, shift: 0}
+    optimizer: adam
+    epochs: 200
+    batch_size: 80
+    lr: 3.0e-4
+    warmup: 0.025
+    weight_decay: 1.0e-4
+  finetune video:
+    preprocess: {num_points: 2048, normalize: dataset}
+    augment: *stretch
+    optimizer: sgd
+    epochs: 35
+    batch_size: 24
+    lr: 0.015
+    warmup: 0.2857
+    weight_decay: 1.0e-4
+    clip: null
+    frozen: 0
+    head: {kind: linear, smoothing: 0.1}
 
 tiny:
   pretrain:
@@ -38,6 +61,25 @@ tiny:
     decay_all: false
     frozen: 0.1
     head: {pooling: cls+max+mean, dropout: 0.2}
+  pretrain video:
+    <<: &tiny_video
+      pstnet:
+        channels: [32, 64, 64, 128, 128, 256]
+        hidden: [16, 32, 32, 64, 64, 128]
+        norm_per_frame: false
+        radius: 0.2
+      preprocess: {num_points: 256}
+      data_options: {frame_points: 1024}
+      clips: {step: 2}
+      optimizer: adamw
+      batch_size: 32
+      lr: 2.0e-3
+      warmup: 0.05
+      weight_decay: 0.05
+      decay_all: false
+    epochs: 20
+    pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
+  finetune video: {<<: *tiny_video, epochs: 10}
 
 shapenet:
   pretrain:
@@ -90,3 +132,53 @@ pointmae-scanobjectnn:
     <<: *pointmae
     model: {<<: *scan_size, init: pointmae}
     preprocess: {num_points: 2048, sampling: random, normalize: none}
+
+pointcmp-msr:
+  pretrain: &msr
+    video: true
+    preprocess: {num_points: 1024, scale: 300}
+    pstnet: {radius: 0.3}
+    clips: {frame_step: 1, step: 1}
+  finetune: &msr_labels {<<: *msr, preprocess: {num_points: 2048, scale: 300}}
+
+pointcmp-ntu:
+  pretrain: &ntu
+    video: true
+    preprocess: {num_points: 1024, scale: 655.35}
+    pstnet: {radius: 0.1}
+    clips: {frame_step: 2, step: 2}
+  finetune: &ntu_labels
+    <<: *ntu
+    preprocess: {num_points: 2048, scale: 655.35}
+    epochs: 50
+    warmup: 0.2
+    label_fraction: 0.5
+
+pointcmp-transfer-msr:
+  finetune: {<<: *msr_labels, head: {kind: mlp}}
+
+pointcmp-transfer-nvgesture:
+  finetune: &gestures
+    video: true
+    preprocess: {num_points: 512, scale: null}
+    pstnet: {radius: 0.3}
+    clips: {frames: 32, frame_step: 2, step: 4}
+    head: {kind: mlp}
+    epochs: 100
+    batch_size: 16
+    lr: 0.01
+    warmup: 0.1
+
+pointcmp-transfer-shrec:
+  finetune: {<<: *gestures, preprocess: {num_points: 256, scale: null}}
+
+pstnet-ntu:
+  finetune:
+    <<: *ntu_labels
+    pstnet: {form: ntu, radius: 0.1}
+    clips: {frames: 23, frame_step: 2, step: 2}
+    label_fraction: 1
+    epochs: 20
+    batch_size: 16
+    lr: 0.01
+    warmup: 0.5

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data import open_clouds
 from .config import PretrainConfig
 from .engine import Engine
 from .planning import Source, choose_samples, describe, fit_to_data, start_run
 from .presets import PathLike, resolve
+from .reading import open_training
 from .resuming import carry_out
 from .run import refuse_existing
 
@@ -31,22 +31,23 @@ def pretrain(
     run, paths = Path(out), [data] if isinstance(data, str | os.PathLike) else list(data)
     refuse_existing(run)
     source = None if encoder is None else Source(encoder)
-    recipe, preset = resolve(PretrainConfig, preset, config, options, source.description if source else None)
+    recipe, preset = resolve(
+        PretrainConfig, preset, config, options, source.description if source else None, paths
+    )
     if source:
         source.check_fits(recipe)
     engine = Engine(recipe)
 
-    clouds = open_clouds(paths, "train")
+    clouds = open_training(paths, recipe)
     samples = choose_samples(clouds, recipe, source)
-    train = clouds.subset(samples.train)
-    fit_to_data(recipe, train, engine)
+    train = fit_to_data(recipe, clouds.subset(samples.train), source, engine)
     # A longer queue would hold a cloud's own earlier keys as negatives, and a slower key encoder would
     # still be near its initial weights when the run ends.
     steps = len(train) // recipe.batch_size * recipe.epochs
     recipe.moco.queue = min(recipe.moco.queue, len(train) // 2)
     recipe.moco.momentum = min(recipe.moco.momentum, max(0.5, 1 - 10 / steps))
 
-    description = describe(recipe, paths, train, source, preset)
+    description = describe(recipe, paths, None, len(train), source, preset)
     start_run(run, description, samples, source, engine)
     carry_out(run, description, recipe, clouds, engine)
     return run

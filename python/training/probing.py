@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..data import Clouds
-from ..models import Classifier, Encoder
+from ..data import Clips, Clouds
+from ..models import BaseEncoder, Classifier
 from ..models.probes import Probe
 from .engine import Engine
 from .inference import BATCH_SIZE, accuracy, features
@@ -13,7 +13,9 @@ from .inference import BATCH_SIZE, accuracy, features
 RECALIBRATION_CLOUDS = 2048
 
 
-def fit_probe(model: Classifier, train: Clouds, validation: Clouds, engine: Engine) -> dict[str, float]:
+def fit_probe(
+    model: Classifier, train: Clouds | Clips, validation: Clouds, engine: Engine
+) -> dict[str, float]:
     """Fit the model's head, and return its scores."""
     assert isinstance(model.head, Probe) and train.labels is not None
     recalibrate(model.to(engine.device).encoder, train, engine.device)
@@ -23,7 +25,7 @@ def fit_probe(model: Classifier, train: Clouds, validation: Clouds, engine: Engi
 
 
 @torch.no_grad()
-def recalibrate(encoder: Encoder, clouds: Clouds, device: torch.device) -> None:
+def recalibrate(encoder: BaseEncoder, clouds: Clouds | Clips, device: torch.device) -> None:
     """Measure BatchNorm's statistics on whole, unaugmented clouds. Random weights have none until then."""
     encoder.eval()
     norms = [module for module in encoder.modules() if isinstance(module, nn.BatchNorm1d)]

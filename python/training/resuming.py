@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Clouds, open_clouds
-from ..models import Classifier, Task
+from ..data import Clouds
+from ..models import Classifier, VideoEncoder
 from ..models.saving import Description, build, read_description
 from .config import EngineConfig, FinetuneConfig, PretrainConfig, TrainConfig
 from .engine import Engine
@@ -19,7 +19,9 @@ from .loop import Loop
 from .planning import start_run
 from .presets import PathLike, parse
 from .probing import fit_probe
+from .reading import absolute, as_inputs, open_training
 from .run import exclusive, load_checkpoint, read_samples, save_checkpoint, write_atomically
+from .summary import ball_report, summary
 
 
 def resume(run: PathLike, *, data: Sequence[PathLike] | None = None, **options: Any) -> Path:
@@ -35,10 +37,10 @@ def resume(run: PathLike, *, data: Sequence[PathLike] | None = None, **options: 
     kind: type[TrainConfig] = PretrainConfig if description.command == "pretrain" else FinetuneConfig
     config = parse(kind, description.options, options)
     if data:
-        description.data = [str(Path(path).absolute()) for path in data]
+        description.data = absolute(data)
     engine = Engine(config)
 
-    clouds, samples = open_clouds(description.data or [], "train"), read_samples(run)
+    clouds, samples = open_training(description.data or [], config), read_samples(run)
     relabelled = len(samples.labels) and not np.array_equal(clouds.labels, samples.labels)  # type: ignore[arg-type]
     if relabelled or not np.array_equal(clouds.ids, samples.ids):
         raise ValueError(f"{', '.join(description.data or [])} is no longer the data that {run} started on")
@@ -60,9 +62,12 @@ def _train(run: Path, description: Description, config: TrainConfig, clouds: Clo
     task, samples = build(description), read_samples(run)
     progress, optimizer = load_checkpoint(run, task)
     engine.fabric.barrier()  # every process has read the same checkpoint
-    train, validation = clouds.subset(samples.train), clouds.subset(samples.validation)
+    train = as_inputs(clouds.subset(samples.train), config.clips)
+    validation = clouds.subset(samples.validation)
     if not progress.finished:
-        engine.say(_summary(run, description, config, task, len(validation), engine))
+        engine.say(summary(run, description, config, task, len(validation), engine))
+        if isinstance(task.encoder, VideoEncoder):
+            engine.say(ball_report(task.encoder, train))
         if isinstance(task, Classifier) and description.task != "classifier":
             progress.history, progress.finished = [fit_probe(task, train, validation, engine)], True
             for name, value in progress.history[0].items():
@@ -96,7 +101,7 @@ def _control(
     held_out = (
         clouds.subset(samples.validation)
         if split == "validation"
-        else open_clouds(description.data or [], "test")
+        else open_training(description.data or [], config, "test")
     )
     pretrained, scratch = (score(folder, held_out, engine) for folder in (run, control))
     if engine.rank == 0:
@@ -107,25 +112,3 @@ def _control(
         f"accuracy on {len(held_out)} {split} clouds: {pretrained['accuracy']:.1%} with pretraining, "
         f"{scratch['accuracy']:.1%} without ({gain:+.1f} points)"
     )
-
-
-def _summary(
-    run: Path, description: Description, config: TrainConfig, task: Task, held_out: int, engine: Engine
-) -> str:
-    """What the options came to."""
-    parameters = sum(parameter.numel() for parameter in task.encoder.parameters())
-    facts = [
-        f"{description.task} from {description.encoder or 'random weights'}",
-        f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)",
-        f"backbone of {parameters / 1e6:.2f}M parameters",
-        f"{description.samples} clouds" + (f" and {held_out} held out" if held_out else ""),
-    ]
-    if description.task not in ("linear", "knn"):
-        facts.append(f"{config.epochs} epochs in batches of {config.batch_size}")
-        facts.append(f"lr {config.lr:g} after {config.warmup * config.epochs:.3g} epochs of warm-up")
-        if isinstance(config, FinetuneConfig):
-            facts.append(f"backbone frozen for {config.unfreeze_epoch} epochs")
-        elif isinstance(config, PretrainConfig) and config.method != "mae":
-            facts.append(f"queue {config.moco.queue}, momentum {config.moco.momentum:.4g}")
-        facts.append(f"{engine.precision} on {engine.processes} x {engine.device.type}")
-    return f"{run}: {', '.join(facts)}"

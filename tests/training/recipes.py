@@ -2,13 +2,19 @@
 
 from pointops.training import finetune, pretrain
 
-from tests.training.support import MICRO
+from tests.training.support import MICRO, MICRO_VIDEO, POINTCMP
 
-KINDS = ["mae", "moco", "hybrid", "unfreezing"]
+KINDS = ["mae", "moco", "hybrid", "unfreezing", "pointcmp", "video"]
 
 
 def train(kind, data, out, encoder, **options):
     """6 steps, or 4 beside a validation split; the backbone is unfrozen halfway."""
+    if kind == "pointcmp":
+        return pretrain(
+            data.with_name("motions"), out, method=kind, **MICRO_VIDEO | {"pointcmp": POINTCMP} | options
+        )
+    if kind == "video":  # with SGD, whose state grows when the backbone unfreezes
+        return finetune(data.with_name("motions"), out, video=True, unfreeze_epoch=1, **MICRO_VIDEO | options)
     if kind == "unfreezing":
         return finetune(data, out, encoder=encoder, unfreeze_epoch=1, validation=0.2, **MICRO | options)
     return pretrain(data, out, method=kind, **MICRO | options)

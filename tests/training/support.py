@@ -5,6 +5,7 @@ import json
 import pytest
 import safetensors.torch
 import torch
+from pointops.data.motions import write_motions
 from pointops.data.shapes import write_shapes
 from pointops.training import finetune, pretrain
 
@@ -25,6 +26,11 @@ MICRO = {
     "precision": "fp32",
     "accelerator": "cpu",
 }
+MICRO_VIDEO = {key: value for key, value in MICRO.items() if key != "model"} | {
+    "pstnet": {"channels": [8] * 6, "hidden": [4] * 6},
+    "clips": {"frames": 8, "step": 8},
+}
+POINTCMP = {"segments": 2, "dim": 8, "depth": 1, "heads": 2, "decoder_width": 8}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -36,9 +42,10 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    """48 training and 40 test clouds in 8 classes."""
+    """48 training and 40 test clouds in 8 classes. Beside them lie 24 and 12 videos in 6, as `motions`."""
     folder = tmp_path_factory.mktemp("data") / "shapes"
     write_shapes(folder, train=6, test=5)
+    write_motions(folder.with_name("motions"), train=4, test=2)
     return folder
 
 

@@ -62,6 +62,7 @@ def test_ranks_share_a_batch_and_train_the_unfrozen_backbone(encoder, ranks):
 def test_inference_counts_each_sample_once(shapes, encoder, folder, ranks):
     for rank in ranks:
         assert rank["scores"] == evaluate(folder / "unfreezing", shapes, votes=2)
+        assert rank["video scores"] == evaluate(folder / "video", shapes.with_name("motions"))
         assert_close(rank["features"], torch.from_numpy(embed(encoder, shapes)["features"]))
 
 

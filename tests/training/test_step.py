@@ -70,7 +70,7 @@ def test_the_papers_presets_hold_its_recipes():
         "pointmae-modelnet40": 0,
     }
     assert expected.items() <= unfreeze.items()
-    for name in set(presets_for("pretrain")) - {"tiny"}:
+    for name in set(presets_for("pretrain")) - {"tiny", "pointcmp-msr", "pointcmp-ntu"}:
         config = resolve(PretrainConfig, name, None, {})[0]
         assert (config.lr, config.batch_size, config.warmup * config.epochs) == pytest.approx((1e-3, 128, 10))
     augment = resolve(PretrainConfig, "shapenet", None, {"method": "moco"})[0].augment

@@ -27,6 +27,7 @@ if __name__ == "__main__":
     for kind in KINDS:
         train(kind, data, folder / kind, encoder, accumulate=2)
         task = last["task"]
+        results.setdefault("batch", last["raw"])
         results[kind] = {name: parameter.detach() for name, parameter in task.named_parameters()}
         results[kind] |= {name: buffer for name, buffer in task.named_buffers() if name == "queue"}
 
@@ -35,7 +36,7 @@ if __name__ == "__main__":
             train(kind, data, folder / f"{kind}-resumed", encoder, accumulate=2)
         assert not is_finished(folder / f"{kind}-resumed")
         resume(folder / f"{kind}-resumed")
-    results["batch"] = last["raw"]
     results["scores"] = evaluate(folder / "unfreezing", data, votes=2)
+    results["video scores"] = evaluate(folder / "video", data.with_name("motions"))
     results["features"] = torch.from_numpy(embed(encoder, data)["features"])
     torch.save(results, folder / f"rank{rank}.pt")

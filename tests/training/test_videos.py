@@ -1,0 +1,133 @@
+"""The commands on videos."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from pointops.models import load
+from pointops.models.saving import build, read_description
+from pointops.training import embed, evaluate, finetune, predict, pretrain
+from pointops.training.config import FinetuneConfig, PretrainConfig
+from pointops.training.planning import describe
+from pointops.training.presets import presets_for, resolve
+from torch.testing import assert_close
+
+from tests.training.recipes import train
+from tests.training.support import MICRO, MICRO_VIDEO, changed, weights
+
+BRIEF = {"epochs": 1, "precision": "fp32", "accelerator": "cpu", "preprocess": {"num_points": 64}}
+
+
+@pytest.fixture(scope="module")
+def motions(shapes):
+    return shapes.with_name("motions")
+
+
+@pytest.fixture(scope="module")
+def pointcmp(shapes, tmp_path_factory):
+    return train("pointcmp", shapes, tmp_path_factory.mktemp("runs") / "pointcmp", None)
+
+
+@pytest.fixture(scope="module")
+def tuned(motions, pointcmp):
+    return finetune(motions, pointcmp.with_name("tuned"), encoder=pointcmp, **BRIEF)
+
+
+def rescaled(motions, folder, factor):
+    shutil.copytree(motions, folder)
+    for file in folder.rglob("*.npy"):
+        np.save(file, np.load(file) * factor)
+    return folder
+
+
+def test_a_video_is_scored_by_the_mean_probability_of_its_clips(motions, tuned):
+    files, model = sorted(motions.glob("test/*/*.npy")), load(tuned)
+    with torch.no_grad():
+        clips = [torch.from_numpy(np.load(file)).unflatten(0, (2, 8)) for file in files]
+        means = torch.stack([model(pair).softmax(1).mean(0) for pair in clips])
+        features = torch.stack([model.encoder(pair).mean(0) for pair in clips])
+    labels = [model.classes[i] for i in means.argmax(1)]
+
+    predictions = predict(tuned, files)
+    assert [(each["path"], each["label"]) for each in predictions] == list(
+        zip(map(str, files), labels, strict=True)
+    )
+    assert [each["probability"] for each in predictions] == pytest.approx(means.amax(1).tolist(), abs=0.01)
+    scores = evaluate(tuned, motions)
+    assert scores["count"] == 12
+    assert scores["accuracy"] == np.mean(
+        [label == file.parent.name for label, file in zip(labels, files, strict=True)]
+    )
+    embedded = embed(tuned, motions, split="test")
+    order = np.argsort(embedded["names"])
+    assert_close(torch.from_numpy(embedded["features"][order]), features, rtol=0.05, atol=0.02)
+
+
+def test_a_video_shorter_than_a_clip_and_a_folder_of_frames_are_predicted(motions, tuned, tmp_path):
+    video = np.load(next(motions.glob("test/*/*.npy")))
+    np.save(tmp_path / "short.npy", video[:3])
+    (tmp_path / "frames").mkdir()
+    for number, frame in enumerate(video[:3], 9):
+        np.save(tmp_path / "frames" / f"{number}.npy", frame)
+    first, second = predict(tuned, [tmp_path / "short.npy", tmp_path / "frames"])
+    assert (first["label"], first["probability"]) == (
+        second["label"],
+        pytest.approx(second["probability"], abs=0.01),
+    )
+
+
+@pytest.mark.parametrize("probe", [{"linear": True}, {"knn": 3}])
+def test_a_probe_changes_no_weight_of_the_backbone(motions, pointcmp, tmp_path, probe):
+    run = finetune(motions, tmp_path / "run", encoder=pointcmp, **probe, **BRIEF)
+    assert all(
+        ".norm.running_" in name or "tracked" in name for name in changed(weights(pointcmp), weights(run))
+    )
+    assert evaluate(run, motions, split="train")["accuracy"] > 1 / 6
+
+
+def test_videos_in_another_unit_get_their_own_scale(motions, pointcmp, tuned, tmp_path):
+    larger = rescaled(motions, tmp_path / "larger", 1024)
+    run = finetune(larger, tmp_path / "run", encoder=pointcmp, **BRIEF)
+    scale, own = (read_description(each).options["preprocess"]["scale"] for each in (pointcmp, run))
+    assert (
+        own == pytest.approx(1024 * scale) and read_description(tuned).options["preprocess"]["scale"] == scale
+    )
+    assert not changed(weights(run), weights(tuned))
+
+
+def test_a_fraction_of_the_labels_counts_videos_not_clips(motions, pointcmp, tmp_path):
+    run = finetune(
+        motions, tmp_path / "run", encoder=pointcmp, label_fraction=0.5, head={"kind": "mlp"}, **BRIEF
+    )
+    assert read_description(run).samples == 12 * 2
+    assert evaluate(run, motions, split="train")["overlap"]["trained"] == 12
+
+
+def test_a_radius_that_finds_nothing_shows_at_the_start(motions, tmp_path, capsys):
+    options = MICRO_VIDEO | {"pstnet": MICRO_VIDEO["pstnet"] | {"radius": 1e-4}, "epochs": 1}
+    finetune(motions, tmp_path / "run", video=True, **options)
+    said = capsys.readouterr().err
+    assert "by layer: 1.0 " in said and "nearly empty" in said
+
+
+def test_clouds_and_videos_do_not_mix(motions, encoder, tmp_path):
+    with pytest.raises(ValueError, match="single clouds, not videos"):
+        finetune(motions, tmp_path / "run", encoder=encoder, video=True)
+    with pytest.raises(ValueError, match="need --method pointcmp"):
+        pretrain(motions, tmp_path / "run", method="mae", video=True, **MICRO)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("command", "kind"), [("pretrain", PretrainConfig), ("finetune", FinetuneConfig)])
+def test_every_video_preset_builds_its_model(command, kind):
+    presets = [name for name in presets_for(command) if name.startswith(("pointcmp", "pstnet", "tiny"))]
+    assert len(presets) >= 3
+    for preset in presets:
+        recipe = resolve(kind, preset, None, {"video": True} if preset == "tiny" else {})[0]
+        with torch.device("meta"):
+            task = build(describe(recipe, [], ["a", "b"], 2, None, preset))
+        if preset == "pointcmp-msr" and command == "pretrain":
+            assert sum(parameter.numel() for parameter in task.parameters()) == pytest.approx(
+                42.52e6, abs=1e4
+            )
