@@ -1,6 +1,8 @@
 """Pictures of what a model does, and the demo."""
 
+from .explaining import explain
 from .reconstructions import plot_reconstructions
+from .study import NotApplicable, Study
 from .walkthrough import demo
 
-__all__ = ["demo", "plot_reconstructions"]
+__all__ = ["NotApplicable", "Study", "demo", "explain", "plot_reconstructions"]

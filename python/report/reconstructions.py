@@ -1,19 +1,24 @@
 """Shapes, what a masked autoencoder sees of them, and what it fills in."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
 from ..models import MAE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SEEN, PREDICTED = "#0072B2", "#D55E00"  # told apart with any kind of colour blindness
 
 
 @torch.no_grad()
-def plot_reconstructions(model: MAE, raw: Tensor, titles: Sequence[str]) -> Figure:
+def plot_reconstructions(model: MAE, raw: Tensor, titles: Sequence[str]) -> "Figure":
     """One column for each of the raw clouds (B, N, 3), with z up. The masks are the same on every call."""
+    from matplotlib.figure import Figure  # slow to import
+
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         points = model.encoder.preprocess(raw, random=False)

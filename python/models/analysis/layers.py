@@ -1,0 +1,80 @@
+"""An encoder layer by layer: what each holds, how alike two encoders are, and how much each layer knows."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ..encoder import Encoder, pool
+from ..probes import LinearProbe
+from .capture import capture, observing
+from .cka import Activations, Alignment, minibatch_cka
+
+PROBE_PENALTY = 5.0
+
+
+def layer_tokens(encoder: Encoder, points: Tensor) -> dict[str, Tensor]:
+    """Preprocessed clouds -> the patch tokens (B, G, C) of both embeddings and after each block."""
+    backbone = encoder.backbone
+    names = {"position": "transformer.position", "embedding": "embedding"}
+    names |= {f"block {i + 1}": f"transformer.blocks.{i}" for i in range(backbone.config.depth)}
+    with observing(encoder), capture(backbone, *names.values()) as captured:
+        encoder.encode(points)
+    return {layer: captured[name][:, -backbone.config.num_patches :] for layer, name in names.items()}
+
+
+def layer_cka(first: Encoder, second: Encoder, batches: Iterable[Tensor]) -> Alignment:
+    """CKA between all layers of two encoders, or of one with itself, on batches of raw clouds.
+
+    Tokens are flattened, so their order counts. Both encoders therefore get the points that the first one
+    samples, each in its own normalisation.
+    """
+    own, borrowed = second.preprocess.config, copy.copy(first.preprocess)
+    borrowed.config = replace(borrowed.config, normalize=own.normalize, scale=own.scale)
+
+    def both(raw: Tensor) -> tuple[Activations, Activations]:
+        tokens = layer_tokens(first, first.preprocess(raw, random=False))
+        return tokens, tokens if second is first else layer_tokens(second, borrowed(raw, random=False))
+
+    return minibatch_cka(map(both, batches))
+
+
+def cka_to_pretrained(encoder: Encoder, pretrained: Encoder, raw: Tensor) -> dict[str, float]:
+    """How much of `pretrained` is left in `encoder`, on one batch of at least 4 raw clouds.
+
+    "cka_embedding", "cka_block_1" and so on compare each layer with its former self; "cka" is their mean.
+    """
+    values, rows, columns = layer_cka(encoder, pretrained, [raw])
+    layers = {
+        f"cka_{name.replace(' ', '_')}": values[row, columns.index(name)].item()
+        for row, name in enumerate(rows)
+        if name in columns
+    }
+    return {"cka": sum(layers.values()) / len(layers), **layers}
+
+
+def layer_features(encoder: Encoder, batches: Iterable[Tensor]) -> dict[str, Tensor]:
+    """Batches of raw clouds -> each layer's maximum and mean over the patches, (n, 2 C) on the CPU."""
+    parts: dict[str, list[Tensor]] = {}
+    for raw in batches:
+        for name, tokens in layer_tokens(encoder, encoder.preprocess(raw, random=False)).items():
+            parts.setdefault(name, []).append(pool(tokens, "max+mean").cpu())
+    return {name: torch.cat(rows) for name, rows in parts.items()}
+
+
+def accuracy_by_layer(
+    train: Activations, train_labels: Tensor, test: Activations, test_labels: Tensor
+) -> dict[str, float]:
+    """For each layer's features (n, C), the test accuracy of a linear probe fitted to the training ones."""
+    classes, targets = train_labels.unique(return_inverse=True)
+    if len(classes) < 2 or not len(test_labels):
+        raise ValueError("a probe needs training samples of two classes, and a sample to test on")
+    accuracies = {}
+    for name, features in train.items():
+        with torch.random.fork_rng([]):
+            probe = LinearProbe(features.shape[1], len(classes), PROBE_PENALTY)
+        probe.fit(features, targets)
+        accuracies[name] = (classes[probe(test[name]).argmax(1)] == test_labels).double().mean().item()
+    return accuracies

@@ -1,0 +1,35 @@
+"""What a decoder makes of a cloud at any masking ratio (ExpPoint-MAE, section VII)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import pointops
+
+from ..pretraining.hybrid import Hybrid
+from ..pretraining.mae import MAE
+from ..pretraining.masking import MaskConfig, mask_patches
+from .capture import observing
+
+
+class Reconstruction(NamedTuple):
+    seen: Tensor  # (B, visible patches, K, 3)
+    hidden: Tensor  # (B, hidden patches, K, 3)
+    predicted: Tensor  # as `hidden`
+    error: Tensor  # (B,): the squared Chamfer distance, averaged over the hidden patches
+
+
+def reconstruct(model: MAE | Hybrid, points: Tensor, ratio: float, seed: int = 0) -> Reconstruction:
+    """Hide `ratio` of the patches of preprocessed clouds (B, N, 3). Higher ratios hide the same and more."""
+    backbone, mask = model.encoder.backbone, MaskConfig(ratio)
+    mask.hidden(backbone.config.num_patches, at_least=1)
+    with observing(model):
+        torch.default_generator.manual_seed(seed)  # the CPU's, so that every device gets the same masks
+        masked = mask_patches(*(part.cpu() for part in backbone.patchify(points)), mask)
+        centers, offsets, visible = masked.centers.to(points), masked.offsets.to(points), masked.visible
+        tokens = backbone(centers[:, :visible], offsets[:, :visible], cls=isinstance(model, Hybrid))
+        predicted = centers[:, visible:, None] + model.decoder(tokens[:, -visible:], centers)
+    seen, hidden = (centers[:, :, None] + offsets).tensor_split([visible], 1)
+    errors = pointops.chamfer_distance(predicted.flatten(0, 1), hidden.flatten(0, 1), reduction="none")
+    return Reconstruction(seen, hidden, predicted, errors.view(len(points), -1).mean(1))

@@ -1,0 +1,48 @@
+"""The report's figures, one file each, in the order of the page."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..exhibit import Exhibit
+from ..study import Study
+from ..style import styled
+from . import (
+    attention,
+    cka,
+    confusion,
+    curves,
+    depth,
+    faithfulness,
+    mistakes,
+    receptive_field,
+    reconstruction,
+    tsne,
+)
+
+
+class Section(NamedTuple):
+    title: str
+    make: Callable[[Study], Exhibit]
+
+
+SECTIONS = {
+    "attention": Section("Attention on the shape", attention.on_shapes),
+    "attention_distance": Section("Attention distance", attention.distances),
+    "receptive_field": Section("Receptive field", receptive_field.make),
+    "reconstruction": Section("Reconstruction", reconstruction.make),
+    "cka": Section("Layer similarity (CKA)", cka.make),
+    "depth": Section("Accuracy against depth", depth.make),
+    "tsne": Section("Feature map (t-SNE)", tsne.make),
+    "confusion": Section("Confusion matrix", confusion.make),
+    "mistakes": Section("Confident mistakes", mistakes.make),
+    "faithfulness": Section("Faithfulness of attention", faithfulness.make),
+    "curves": Section("Training curves", curves.make),
+}
+
+
+def make(name: str, study: Study) -> Exhibit:
+    if name not in SECTIONS:
+        raise ValueError(f"there is no exhibit {name!r}; choose from {', '.join(SECTIONS)}")
+    with styled():
+        return replace(SECTIONS[name].make(study), up=study.up)

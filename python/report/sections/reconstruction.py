@@ -1,0 +1,44 @@
+"""What the decoder fills in as more and more of a shape is hidden."""
+
+from ...models import MAE, Hybrid
+from ...models.analysis import reconstruct
+from ..exhibit import Exhibit
+from ..scene import Scene, View, frame
+from ..study import NotApplicable, Study, title_of
+from ..style import BLUE, GREY, VERMILION
+from .examples import example_numbers, example_views
+
+RATIOS = (0.6, 0.8, 0.9, 0.95)
+
+
+def make(study: Study) -> Exhibit:
+    decoders = {run: run.task for run in study.runs if isinstance(run.task, MAE | Hybrid)}
+    if not decoders:
+        raise NotApplicable("no run has a decoder for points")
+    views, numbers = [], example_numbers(study) | {"ratios": RATIOS}
+    for run, model in decoders.items():
+        points = study.points(run, study.clouds, study.examples)
+        if not views:
+            views = [
+                View(title_of(study.clouds, index), "original", [frame((cloud, GREY))] * len(RATIOS))
+                for index, cloud in zip(study.examples, points, strict=True)
+            ]
+        results = [reconstruct(model, points, ratio) for ratio in RATIOS]
+        frames = [
+            [
+                frame((seen[i], BLUE), (predicted[i], VERMILION), note=f"Chamfer {error[i]:.2g}")
+                for seen, _, predicted, error in results
+            ]
+            for i in range(len(points))
+        ]
+        views += example_views(study, run, frames)
+        for ratio, result in zip(RATIOS, results, strict=True):
+            numbers |= {f"{run.name}/{ratio:.0%}/{name}": part for name, part in result._asdict().items()}
+    steps = [f"{ratio:.0%}" for ratio in RATIOS]
+    return Exhibit(
+        Scene(views, len(study.examples), "masked", steps, legend={"seen": BLUE, "predicted": VERMILION}),
+        "The encoder sees only the blue patches, and the decoder predicts the rest. It is told where each "
+        "hidden patch is centred, so judge the local surfaces and not the outline. Under each shape is the "
+        "squared Chamfer distance per hidden patch.",
+        numbers,
+    )

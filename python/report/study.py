@@ -1,0 +1,172 @@
+"""Runs and data, opened once, with the results that several figures share."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data import Clouds, DataConfig, has_split, open_clouds
+from ..data.layouts import Split
+from ..models import Classifier, Encoder
+from ..training import inference
+from ..training.config import Accelerator, EngineConfig
+from ..training.engine import Engine
+from ..training.evaluation import warn_if_unfinished
+from ..training.presets import PathLike, parse
+from .runs import Run, open_runs
+from .text import label
+
+if TYPE_CHECKING:
+    from .exhibit import Exhibit
+
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+EXAMPLES = 6
+LIMIT = 2500
+
+
+class NotApplicable(ValueError):
+    """An exhibit needs something that the run or the data does not have."""
+
+
+def read_data(run: Run, data: PathLike, options: dict[str, Any]) -> tuple[Clouds, Clouds | None]:
+    """The test split and the training split; or all of the data and None, if it has no test split."""
+    config, video = parse(DataConfig, options), run.description.backbone == "pstnet"
+
+    def read(split: Split) -> Clouds:
+        return open_clouds([data], split, config, video=video)
+
+    if not has_split(data, "test", config, video=video):
+        return read("all"), None
+    return read("test"), read("train") if has_split(data, "train", config, video=video) else None
+
+
+def _draw(clouds: Clouds, most: int) -> Clouds:
+    """Up to `most` samples in a seeded order. If only some have labels, they are drawn from those."""
+    clouds = clouds.labelled() or replace(clouds, labels=None, classes=None)
+    return clouds.subset(np.random.default_rng(0).permutation(len(clouds))[:most])
+
+
+class Study:
+    """A run, the runs it is compared with, and the data; the arguments are those of `explain`.
+
+    Attributes:
+        clouds: The samples that are explained, shuffled, so that the first few are a fair draw.
+        training: Samples of the data's training split, if it has a test split too.
+        examples: The positions in `clouds` of the samples in the 3D views. Assign to it to choose others.
+    """
+
+    def __init__(
+        self,
+        run: PathLike,
+        data: PathLike,
+        *,
+        compare: PathLike | Sequence[PathLike] = (),
+        limit: int = LIMIT,
+        up: Axis | None = None,
+        accelerator: Accelerator = "auto",
+        **data_options: Any,
+    ) -> None:
+        if limit < 1:
+            raise ValueError(f"limit must be at least 1, got {limit}")
+        if up not in (None, *get_args(Axis)):
+            raise ValueError(f"up must be one of {', '.join(get_args(Axis))}, got {up!r}")
+        self.data, self.engine = Path(data), Engine(EngineConfig(accelerator))
+        self.runs = open_runs([run, *([compare] if isinstance(compare, str | os.PathLike) else compare)])
+        self.run = self.runs[0]
+        for each in self.runs:
+            warn_if_unfinished(each.path, self.engine)
+            each.task.to(self.engine.device)
+        clouds, training = read_data(self.run, data, data_options)
+        self.available, self.clouds = len(clouds), _draw(clouds, limit)
+        self.training = None if training is None else _draw(training, 4 * limit)
+        self.up = up or ("-y" if clouds.store.records["pixels"].any() else "z")  # images count rows downwards
+        self.examples = self._choose_examples()
+        self._answers: dict[Run, tuple[Tensor, Tensor]] = {}
+
+    def exhibit(self, name: str) -> "Exhibit":
+        """One figure of the report, with its numbers. Raises `NotApplicable` if it cannot be made."""
+        from .sections import make  # loads matplotlib
+
+        return make(name, self)
+
+    def _choose_examples(self) -> np.ndarray:
+        """One from each of the largest classes; if those are few, a second from each, and so on."""
+        labels = self.clouds.labels
+        if labels is None:
+            return np.arange(min(EXAMPLES, len(self.clouds)))
+        members = [np.flatnonzero(labels == largest) for largest in self.largest_classes[:EXAMPLES]]
+        turns = [group[turn] for turn in range(EXAMPLES) for group in members if turn < len(group)]
+        return np.array(turns[:EXAMPLES])
+
+    @cached_property
+    def largest_classes(self) -> np.ndarray:
+        """The labels that occur, the most frequent first."""
+        present, counts = np.unique(self.labels(), return_counts=True)
+        return present[np.argsort(-counts, kind="stable")]
+
+    def labels(self) -> np.ndarray:
+        if self.clouds.labels is None:
+            raise NotApplicable("the data has no labels")
+        return self.clouds.labels
+
+    def batches(self, clouds: Clouds, most: int | None = None) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The first `most` samples in batches of nearly equal size, on the device, with their positions."""
+        indices = np.arange(len(clouds))[:most]
+        for batch in np.array_split(indices, -(-len(indices) // inference.BATCH_SIZE)):
+            yield clouds.batch(batch).to(self.engine.device), batch
+
+    def points(self, run: Run, clouds: Clouds, indices: np.ndarray) -> Tensor:
+        """Those samples as the run's network sees them."""
+        return run.task.encoder.preprocess(clouds.batch(indices).to(self.engine.device))
+
+    def features(self, run: Run, indices: np.ndarray) -> Tensor:
+        return inference.features(run.task.encoder, self.clouds.subset(indices), self.engine)
+
+    def transformers(self) -> dict[Run, Encoder]:
+        encoders = {run: run.task.encoder for run in self.runs if isinstance(run.task.encoder, Encoder)}
+        if not encoders:
+            raise NotApplicable("the backbone is not a transformer")
+        return encoders
+
+    def targets(self, run: Run) -> Tensor:
+        """The labels, numbered as the run's classes are."""
+        numbers = {name: number for number, name in enumerate(self.classifier(run).classes)}
+        names = [(self.clouds.classes or [])[number] for number in self.labels()]
+        if unknown := sorted(set(names) - set(numbers)):
+            raise NotApplicable(f"{run.name} does not know the data's class {label(unknown[0])}")
+        return torch.tensor([numbers[name] for name in names])
+
+    def classifier(self, run: Run) -> Classifier:
+        if not isinstance(run.task, Classifier):
+            raise NotApplicable(f"{run.name} is not a classifier")
+        return run.task
+
+    def answers(self, run: Run) -> tuple[Tensor, Tensor]:
+        """The class that the run gives each of `clouds`, and its probability."""
+        if run not in self._answers:
+            logits = inference.logits(self.classifier(run), self.clouds, self.engine)
+            self._answers[run] = logits.argmax(1), logits.double().softmax(1).amax(1)
+        return self._answers[run]
+
+    def accuracy(self, run: Run) -> float | None:
+        try:
+            return (self.targets(run) == self.answers(run)[0]).double().mean().item()
+        except NotApplicable:
+            return None
+
+
+def file_of(clouds: Clouds, index: int) -> str:
+    return label(Path(clouds.names[index]).name)
+
+
+def title_of(clouds: Clouds, index: int) -> str:
+    """A sample's class, or else its file."""
+    if clouds.labels is None or clouds.classes is None:
+        return file_of(clouds, index)
+    return label(clouds.classes[clouds.labels[index]])

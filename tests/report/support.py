@@ -1,0 +1,32 @@
+"""A report on data whose names would break a page or a figure that did not treat them as text."""
+
+import numpy as np
+import pytest
+from pointops.data.shapes import SHAPES, generate_shape
+from pointops.report import explain
+from pointops.training import finetune
+
+from tests.training.support import MICRO
+
+NAMES = ["<img src=x onerror=a()>", r"$\frac{$", '_a & "b"', "<!--<script>"]
+
+
+@pytest.fixture(scope="session")
+def odd_data(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("odd") / "<i>data", np.random.default_rng(0)
+    for split in ("train", "test"):
+        for name, shape in zip(NAMES, SHAPES, strict=False):
+            (folder / split / name).mkdir(parents=True)
+            for number in range(4):
+                np.save(folder / split / name / f"<script>{number}.npy", generate_shape(shape, rng))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def odd_run(odd_data, encoder):
+    return finetune(odd_data, odd_data.with_name("_<b>$run$"), encoder=encoder, **MICRO)
+
+
+@pytest.fixture(scope="session")
+def report(odd_data, odd_run, encoder):
+    return explain(odd_run, odd_data, odd_data.with_name("report.html"), compare=[encoder])
