@@ -4,6 +4,7 @@
 // kernels differ only in where they keep the gaps, and in how many they touch for each pick.
 #include <string>
 
+#include "cuda/columns.h"
 #include "cuda/launch.h"
 #include "cuda/ops.h"
 #include "cuda/tree.h"
@@ -151,20 +152,22 @@ struct FpsInMemory {
   static constexpr int kThreads = 512;
   FpsArgs args;
   int smallest;  // smaller clouds have been sampled already
+  Columns<T> columns;
   T* all_gaps;
 
   POINTOPS_DEVICE void run() const {
     const Cloud<T> cloud(args.points);
     if (cloud.size < smallest) return;
     Sampler<T, kThreads> sampler(args, cloud);
-    T* gaps = all_gaps + args.points.start(block_in_grid());
+    const int64_t first = args.points.start(block_in_grid());
+    T* gaps = all_gaps + first;
     for (int i = thread_in_block(); i < cloud.size; i += kThreads) {
       gaps[i] = cloud.view(i).finite() ? INFINITY : -1;
     }
     sampler.run([&](int pick) {
       Farthest<T> farthest;
       for (int i = thread_in_block(); i < cloud.size; i += kThreads) {
-        gaps[i] = i == pick ? T(-1) : fmin(gaps[i], cloud.view(i).distance2(cloud.view(pick)));
+        gaps[i] = i == pick ? T(-1) : fmin(gaps[i], columns.distance2(first + i, cloud.view(pick)));
         farthest.consider(gaps[i], i);
       }
       return warp_min(farthest.key());
@@ -328,7 +331,8 @@ void run_fps(const Context& context, const FpsArgs& args) {
     if (clouds.rows <= kMostInRegisters) return;
   }
   const auto [gaps] = scratch<T>(context, clouds.total_rows());
-  launch_blocks(context, clouds.count, FpsInMemory<T>{args, tuned ? kMostInRegisters + 1 : 0, gaps});
+  launch_blocks(context, clouds.count,
+                FpsInMemory<T>{args, tuned ? kMostInRegisters + 1 : 0, as_columns<T>(context, clouds), gaps});
 }
 
 }  // namespace

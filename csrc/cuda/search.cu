@@ -1,5 +1,6 @@
 // kNN, ball query and tube query.
 #include "cuda/best_keys.h"
+#include "cuda/columns.h"
 #include "cuda/launch.h"
 #include "cuda/ops.h"
 #include "cuda/tree.h"
@@ -22,6 +23,7 @@ struct Task {
   int live;  // the leading rows that are not padding and have points to search
   int64_t source;
   const T* points = nullptr;
+  int64_t first_point = 0;
   int size = 0;
   int64_t index_base = 0;
   int64_t first_row;
@@ -34,6 +36,7 @@ struct Task {
     source = args.pairing.source(tile.cloud * taps + tap);
     if (source >= 0) {
       points = args.points.cloud<T>(source);
+      first_point = args.points.start(source);
       size = args.points.length(source);
       index_base = args.points.index_base(source);
     }
@@ -87,19 +90,27 @@ struct ScanByWarp {
   static constexpr int kThreads = 128;
   using P = std::conditional_t<kDim == 3, Point<T>, PointView<T>>;
   SearchArgs args;
+  Columns<T> columns;  // only for any dimension
 
   POINTOPS_DEVICE void run() const {
     if (warp_in_grid() >= task_count(args, 0)) return;
     const Task<T> task(args, 0, warp_in_grid());
     if (task.rows == 0) return;
-    const int64_t dim = kDim ? kDim : args.points.dim;
-    select<P>(task, dim, [&](const P& query, BestKeys<T>& best) {
+    select<P>(task, kDim ? kDim : args.points.dim, [&](const P& query, BestKeys<T>& best) {
       for (int first = 0; first < task.size; first += kWarp) {
         const int i = first + lane();
-        best.offer(task.key(i < task.size ? query.distance2(P::load(task.points, i, dim)) : T(NAN), i));
+        best.offer(task.key(i < task.size ? distance2(task, query, i) : T(NAN), i));
         if (args.by_index && best.limit().found()) break;
       }
     });
+  }
+
+  POINTOPS_DEVICE T distance2(const Task<T>& task, const P& query, int i) const {
+    if constexpr (kDim == 3) {
+      return query.distance2(P::load(task.points, i));
+    } else {
+      return columns.distance2(task.first_point + i, query);
+    }
   }
 };
 
@@ -350,7 +361,7 @@ void search_any(const Context& context, const SearchArgs& args, bool by_tree) {
   if (by_tree) {
     launch_warps(context, task_count(args, 0), SearchTree<T>{args, build_tree<T>(context, args.points)});
   } else {
-    launch_warps(context, task_count(args, 0), ScanByWarp<T, 0>{args});
+    launch_warps(context, task_count(args, 0), ScanByWarp<T, 0>{args, as_columns<T>(context, args.points)});
   }
 }
 
@@ -364,7 +375,7 @@ void search_validated(const Context& context, const SearchArgs& args) {
   } else if (args.by_index) {
     launch_warps(context, task_count(args, FirstInBall::kShift), FirstInBall{args});
   } else if (!scans_by_thread(context, args)) {
-    launch_warps(context, task_count(args, 0), ScanByWarp<float, 3>{args});
+    launch_warps(context, task_count(args, 0), ScanByWarp<float, 3>{args, {}});
   } else if (args.k == 1) {
     launch_blocks(context, task_count(args, kThreadTileShift), ScanByThread<NearestOne>{args});
   } else {

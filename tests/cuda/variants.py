@@ -115,6 +115,16 @@ def other_dimensions(device, rng, dim, algorithm):
         compare(device, "fps", points, 20)
 
 
+def wide_points(device, rng, layout, dtype):
+    queries, clouds = (
+        [with_holes(rng, lattice(rng, count, dim=5) / 7) for count in counts]
+        for counts in ((4, 2, 6), (70, 0, 530))
+    )
+    pair = Pair(queries, clouds, layout, "cpu", TYPES[dtype])
+    compare(device, "knn", *pair.tensors, 35, **pair.sizes)
+    compare(device, "fps", pair.batch.points, 20, **pair.batch.sizes())
+
+
 def millions(device, rng):
     """Four levels of boxes, and more runs in an FPS bucket than a warp has lanes."""
     points = torch.tensor(rng.random((2_200_000, 3)))
@@ -182,6 +192,7 @@ CASES = [
     *((fps_of_all_points, (algorithm,)) for algorithm in BOTH),
     *((searches, ([9, 0, 5], [1100, 7, 33], [1, 32, 33, 100], algorithm)) for algorithm in BOTH),
     *((other_dimensions, case) for case in product((1, 2, 64), BOTH)),
+    *((wide_points, case) for case in product(LAYOUTS, TYPES)),
     # Three levels of boxes.
     *((searches, ([12], [70_000], [5, 70], "auto", "plain", dtype)) for dtype in TYPES),
     # Enough queries for a thread each.
