@@ -48,12 +48,22 @@ void fill_zeros(const Context& context, T* data, int64_t size) {
   if (size > 0) check(cudaMemsetAsync(data, 0, size * sizeof(T), static_cast<cudaStream_t>(context.stream)));
 }
 
+#ifdef __CUDACC__  // the emulation leaves a gap after each scratch array, and reports any access to it
+constexpr int64_t kScratchGap = 0;
+inline void forbid(const char*, const char*) {}
+#endif
+
 // Arrays of these types and sizes from one request. The first begins the block, so it may be sorted.
 template <class... T, class... Size>
 std::tuple<T*...> scratch(const Context& context, Size... sizes) {
-  const auto padded = [](int64_t bytes) { return divide_up(bytes, 16) * 16; };
+  const auto padded = [](int64_t bytes) { return divide_up(bytes + kScratchGap, 16) * 16; };
   char* next = static_cast<char*>(context.workspace->allocate((padded(sizes * sizeof(T)) + ...)));
-  const auto take = [&](int64_t bytes) { return (next += padded(bytes)) - padded(bytes); };
+  const auto take = [&](int64_t bytes) {
+    char* array = next;
+    next += padded(bytes);
+    forbid(array + bytes, next);
+    return array;
+  };
   return std::tuple<T*...>{reinterpret_cast<T*>(take(sizes * sizeof(T)))...};
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda/device.h"
+#include "cuda/launch.h"
 
 namespace {
 
@@ -17,6 +17,7 @@ constexpr int kBlocks = 4;
 struct Swap {
   const char* name;
   int* out;
+  int* first_scratch;
 
   bool is(const char* fault) const { return std::strcmp(name, fault) == 0; }
 
@@ -43,14 +44,28 @@ struct Swap {
     const int partner = thread ^ (within_warp ? 1 : kWarp);
     swap.out[1 + thread_in_grid() + swap.is("global_overrun")] = numbers[partner] == partner;
     swap.out[0] = 1;
+    swap.first_scratch[thread + swap.is("scratch_overrun")] = thread;
   }
+};
+
+struct Heap final : pointops::Workspace {
+  std::vector<char> block;
+
+  void* allocate(int64_t bytes) override {
+    block.resize(bytes);
+    return block.data();
+  }
+  Sorted sort(const int64_t*, int64_t) override { return {}; }
 };
 
 }  // namespace
 
 int main(int, char** arguments) {
   std::vector<int> out(1 + kBlocks * kThreads);
-  const Swap swap{arguments[1], out.data()};
+  Heap heap;
+  pointops::Context context{};
+  context.workspace = &heap;
+  const Swap swap{arguments[1], out.data(), std::get<0>(scratch<int, int>(context, kThreads, kThreads))};
   cudaLaunchConfig_t config{};
   config.gridDim = swap.is("empty_grid") ? 0 : swap.is("grid_size") ? 1u << 31 : kBlocks;
   config.blockDim = swap.is("block_size") ? 2048 : kThreads;

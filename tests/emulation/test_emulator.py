@@ -19,6 +19,7 @@ from pointops import _C
         ("unwritten_shared", "wrong"),
         ("global_overrun", "heap-buffer-overflow"),
         ("shared_overrun", "heap-buffer-overflow"),
+        ("scratch_overrun", "use-after-poison"),
         ("lane_leaves", "lanes of a warp did not all reach"),
         ("warp_leaves", "warps of a block did not all reach"),
         ("block_size", "illegal block size"),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <math.h>
+#include <sanitizer/asan_interface.h>
 
 #include <cstring>
 #include <typeinfo>
@@ -81,13 +82,15 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   return emulation::launch(*config, emulation::launches<Body>, [&] { kernel(body); });
 }
 
-// What csrc/cuda/device.h leaves to the emulation.
+// What device.h and launch.h in csrc/cuda leave to the emulation.
 template <class Storage>
 Storage& shared() {
   static emulation::SharedVariable variable(sizeof(Storage));
   return *static_cast<Storage*>(variable.address());
 }
 inline void fail(const char* message) { emulation::fault(message); }
+constexpr int64_t kScratchGap = 2048;  // a warp's worth of any element
+inline void forbid(const char* begin, const char* end) { __asan_poison_memory_region(begin, end - begin); }
 
 inline void __syncthreads() { emulation::meet(emulation::Meeting::kBlockBarrier); }
 inline void __syncwarp() { emulation::meet(emulation::Meeting::kWarpBarrier); }
