@@ -23,10 +23,11 @@ export PYTHONPATH=$work/site:$work/peers${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFF
 wanted() { [[ $stages == *" $1 "* ]]; }
 note() { echo "$*" | tee -a "$work/summary"; }
 
-# Runs a command until the given percentage of the budget has passed.
+# Runs a command until the given percentage of the budget has passed. It is interrupted rather than
+# terminated, so that pytest still reports the failures it has seen.
 until_percent() {
   local left=$((budget * $1 / 100 - SECONDS))
-  timeout --kill-after=5 $((left > 0 ? left : 1)) "${@:2}"
+  timeout --signal=INT --kill-after=15 $((left > 0 ? left : 1)) "${@:2}"
 }
 
 # step NAME PERCENT COMMAND...: keeps the command's output in NAME.log, and notes how it ended.
@@ -54,22 +55,28 @@ install_peers() {
   done
 }
 
+# A test that waits for a hung kernel cannot be interrupted, so the fault handler names it.
+pytest=(python -m pytest -q --tb=short -o faulthandler_timeout=60 --device cuda)
+
 # Without torch's caching, each tensor is an allocation of its own, with bounds that memcheck knows.
+# Importing torch may outlast the sanitiser's patience, and torch makes API calls that it expects to fail.
 sanitize() {
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 step "$1" 55 compute-sanitizer --tool "$1" --error-exitcode 1 \
-    --kernel-name kns=pointops python -m pytest -q --device cuda -m "not large" tests/cuda/test_variants.py
+  OMP_NUM_THREADS=1 PYTORCH_NO_CUDA_MEMORY_CACHING=1 step "$1" 55 compute-sanitizer --tool "$1" \
+    --error-exitcode 1 --launch-timeout 0 --report-api-errors no --kernel-name kns=pointops \
+    "${pytest[@]}" -m "not large" tests/cuda/test_variants.py
 }
 
 python -c "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)" 2>"$work/gpu.log" ||
   { echo "torch sees no GPU: $(tail -n 1 "$work/gpu.log")" >&2 && exit 1; }
 POINTOPS_CUDA=ON step build 40 "${install[@]}" "$work/site" --verbose . || exit 1
+loaded=$(python -c "from pointops import _C; print(_C.__file__)") || exit 1
+[[ $loaded == "$work"/* ]] || { echo "$loaded hides this build: uninstall or delete it" >&2 && exit 1; }
 
 if wanted bench; then install_peers & fi
 if wanted tests; then
   workers=()
-  python -c "import xdist" 2>/dev/null && workers=(-n $((($(nproc) + 1) / 2)) --maxprocesses 8)
-  OMP_NUM_THREADS=1 step tests 55 python -m pytest -q "${workers[@]}" --device cuda -m "not reference" \
-    tests/cuda tests/ops &
+  python -c "import xdist" 2>/dev/null && workers=(-n $((($(nproc) + 1) / 2)) --maxprocesses 8 --dist worksteal)
+  OMP_NUM_THREADS=1 step tests 55 "${pytest[@]}" "${workers[@]}" -m "not reference" tests/cuda tests/ops &
 fi
 if wanted sanitizer && command -v compute-sanitizer >/dev/null; then
   sanitize memcheck &
@@ -80,7 +87,9 @@ fi
 wait # the benchmark needs the GPU to itself
 
 if wanted bench; then
-  until_percent 100 python -m bench.ops --device cuda --out "$report" --case "${CASES:-^(paper|video|scale)|kitti}"
+  bench=(python -m bench.ops --device cuda --case "${CASES:-^(paper|video|scale)|kitti}")
+  step bench-alone 100 "${bench[@]}" --alone # first, since compiling the rivals may take all the time left
+  until_percent 100 "${bench[@]}" --out "$report"
   case $? in
     0) note "bench: finished, see $report/ops.md" ;;
     124) note "bench: out of time; $report/ops.md has the cases that finished" ;;

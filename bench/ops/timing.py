@@ -77,7 +77,8 @@ def capture(run: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
             run()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    with torch.cuda.graph(graph, stream=stream):
+    # When a capture fails, torch.cuda.graph alone leaves its stream current.
+    with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
         result = run()
     graph.replay()
     return graph.replay, result

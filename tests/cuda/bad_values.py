@@ -90,5 +90,7 @@ def complaint(name):
 
 
 if __name__ == "__main__":
-    BAD_CALLS[sys.argv[1]]("cuda")
-    torch.cuda.synchronize()
+    try:
+        BAD_CALLS[sys.argv[1]]("cuda")
+    finally:  # A later launch may raise first, but the message is only sure to print on synchronising.
+        torch.cuda.synchronize()
