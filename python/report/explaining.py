@@ -56,7 +56,8 @@ def explain(
     for folder in {path.parent for path in (out, *exports.values())}:
         folder.mkdir(parents=True, exist_ok=True)
 
-    exhibits, absent, files = {}, {}, {}
+    exhibits, absent = {}, {}
+    files: dict[Path, bytes] = {}
     with study.engine.progress(iterable=SECTIONS, unit="figure") as bar:
         for name in bar:
             bar.set_description(SECTIONS[name].title)

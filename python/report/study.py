@@ -11,14 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import Clouds, DataConfig, has_split, open_clouds
+from ..data import Clips, Clouds, has_split, open_clouds
 from ..data.layouts import Split
-from ..models import Classifier, Encoder
+from ..models import Classifier, Encoder, VideoEncoder
 from ..training import inference
 from ..training.config import Accelerator, EngineConfig
 from ..training.engine import Engine
 from ..training.evaluation import warn_if_unfinished
-from ..training.presets import PathLike, parse
+from ..training.presets import PathLike
+from ..training.reading import as_inputs, stored_options
 from .runs import Run, open_runs
 from .text import label
 
@@ -36,7 +37,7 @@ class NotApplicable(ValueError):
 
 def read_data(run: Run, data: PathLike, options: dict[str, Any]) -> tuple[Clouds, Clouds | None]:
     """The test split and the training split; or all of the data and None, if it has no test split."""
-    config, video = parse(DataConfig, options), run.description.backbone == "pstnet"
+    config, video = stored_options(run.description, data, options), run.description.video
 
     def read(split: Split) -> Clouds:
         return open_clouds([data], split, config, video=video)
@@ -115,18 +116,28 @@ class Study:
             raise NotApplicable("the data has no labels")
         return self.clouds.labels
 
-    def batches(self, clouds: Clouds, most: int | None = None) -> Iterator[tuple[Tensor, np.ndarray]]:
-        """The first `most` samples in batches of nearly equal size, on the device, with their positions."""
-        indices = np.arange(len(clouds))[:most]
+    def inputs(self, run: Run, clouds: Clouds) -> Clouds | Clips:
+        """One input of the run for each sample: a cloud itself, or a video's middle clip."""
+        if not isinstance(run.task.encoder, VideoEncoder):
+            return clouds
+        clips = as_inputs(clouds, run.task.encoder.clips)
+        assert isinstance(clips, Clips)
+        counts = np.bincount(clips.owner)
+        middle = counts.cumsum() - (counts + 1) // 2
+        return replace(clips, owner=clips.owner[middle], starts=clips.starts[middle], labels=clouds.labels)
+
+    def batches(
+        self, run: Run, clouds: Clouds, most: int | None = None
+    ) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The first `most` inputs in batches of nearly equal size, on the device, with their positions."""
+        inputs, indices = self.inputs(run, clouds), np.arange(len(clouds))[:most]
         for batch in np.array_split(indices, -(-len(indices) // inference.BATCH_SIZE)):
-            yield clouds.batch(batch).to(self.engine.device), batch
+            yield inputs.batch(batch).to(self.engine.device), batch
 
-    def points(self, run: Run, clouds: Clouds, indices: np.ndarray) -> Tensor:
+    def points(self, run: Run, clouds: Clouds, indices: Sequence[int] | np.ndarray) -> Tensor:
         """Those samples as the run's network sees them."""
-        return run.task.encoder.preprocess(clouds.batch(indices).to(self.engine.device))
-
-    def features(self, run: Run, indices: np.ndarray) -> Tensor:
-        return inference.features(run.task.encoder, self.clouds.subset(indices), self.engine)
+        raw = self.inputs(run, clouds).batch(np.asarray(indices))
+        return run.task.encoder.preprocess(raw.to(self.engine.device))
 
     def transformers(self) -> dict[Run, Encoder]:
         encoders = {run: run.task.encoder for run in self.runs if isinstance(run.task.encoder, Encoder)}
@@ -165,8 +176,9 @@ def file_of(clouds: Clouds, index: int) -> str:
     return label(Path(clouds.names[index]).name)
 
 
+def class_of(clouds: Clouds, index: int) -> str | None:
+    return None if clouds.labels is None or clouds.classes is None else clouds.classes[clouds.labels[index]]
+
+
 def title_of(clouds: Clouds, index: int) -> str:
-    """A sample's class, or else its file."""
-    if clouds.labels is None or clouds.classes is None:
-        return file_of(clouds, index)
-    return label(clouds.classes[clouds.labels[index]])
+    return label(class_of(clouds, index) or file_of(clouds, index))

@@ -1,14 +1,28 @@
 """A report on data whose names would break a page or a figure that did not treat them as text."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from pointops.data.shapes import SHAPES, generate_shape
-from pointops.report import explain
+from pointops.report import NotApplicable, explain
+from pointops.report.sections import SECTIONS
 from pointops.training import finetune
 
 from tests.training.support import MICRO
 
 NAMES = ["<img src=x onerror=a()>", r"$\frac{$", '_a & "b"', "<!--<script>"]
+
+
+def applicable(study):
+    """The exhibits that apply, by name. None may hold a number that is not finite."""
+    exhibits = {}
+    for name in SECTIONS:
+        with suppress(NotApplicable):
+            exhibits[name] = study.exhibit(name)
+            arrays = exhibits[name].numbers.values()
+            assert all(np.isfinite(array).all() for array in arrays if array.dtype.kind == "f"), name
+    return exhibits
 
 
 @pytest.fixture(scope="session")

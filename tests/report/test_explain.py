@@ -8,26 +8,14 @@ import pytest
 import torch
 from matplotlib.image import imread
 from pointops.report import NotApplicable, Study, explain
-from pointops.report.sections import SECTIONS, confusion
+from pointops.report.sections import confusion
 from pointops.training import embed, evaluate, finetune, predict, pretrain
 from scipy.spatial.distance import cdist
 
+from tests.report.support import applicable
 from tests.training.support import MICRO, contents, metrics
 
 ANY_TRANSFORMER = {"attention", "attention_distance", "receptive_field"}
-
-
-def shown(study):
-    """The names of the exhibits that apply. None may hold a number that is not finite."""
-    names = set()
-    for name in SECTIONS:
-        try:
-            numbers = study.exhibit(name).numbers
-        except NotApplicable:
-            continue
-        assert all(np.isfinite(array).all() for array in numbers.values() if array.dtype.kind == "f"), name
-        names.add(name)
-    return names
 
 
 def test_one_file_gives_a_page_and_each_figure_with_its_numbers(encoder, tmp_path):
@@ -50,10 +38,10 @@ def test_what_is_shown_follows_the_run_and_the_data(shapes, encoder, odd_data, t
     unlabelled = tmp_path / "flat.npy"
     np.save(unlabelled, np.zeros((6, 70, 3)))  # every point of every cloud is the same
     moco = pretrain(shapes, tmp_path / "moco", method="moco", **MICRO | {"epochs": 1})
-    assert shown(Study(moco, unlabelled)) == ANY_TRANSFORMER | {"cka", "tsne", "curves"}
+    assert set(applicable(Study(moco, unlabelled))) == ANY_TRANSFORMER | {"cka", "tsne", "curves"}
     probe = finetune(shapes, tmp_path / "probe", encoder=encoder, knn=1, blocks=1, **MICRO)
     study = Study(probe, odd_data / "train", compare=moco)
-    assert shown(study) == ANY_TRANSFORMER | {"cka", "tsne", "depth", "curves"}
+    assert set(applicable(study)) == ANY_TRANSFORMER | {"cka", "tsne", "depth", "curves"}
     with pytest.raises(NotApplicable, match="probe does not know the data's class"):
         study.exhibit("confusion")
 

@@ -9,10 +9,12 @@ from .mistakes import confident_mistakes, confusion_matrix, nearest_samples
 from .receptive_field import receptive_field
 from .reconstruction import Reconstruction, reconstruct
 from .tsne import tsne
+from .video import Dominance, dominant_points, pair_similarities
 
 __all__ = [
     "Alignment",
     "AttentionMaps",
+    "Dominance",
     "Reconstruction",
     "accuracy_by_layer",
     "attention_distance",
@@ -22,6 +24,7 @@ __all__ = [
     "cka_to_pretrained",
     "confident_mistakes",
     "confusion_matrix",
+    "dominant_points",
     "faithfulness",
     "layer_cka",
     "layer_features",
@@ -29,6 +32,7 @@ __all__ = [
     "minibatch_cka",
     "nearest_samples",
     "observing",
+    "pair_similarities",
     "receptive_field",
     "reconstruct",
     "spread_to_points",

@@ -13,14 +13,16 @@ from ..backbones.blocks import Attention
 
 
 @contextmanager
-def observing(*models: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients. Afterwards every submodule's mode and torch's RNG are as before."""
+def observing(*models: nn.Module, seed: int = 0) -> Iterator[None]:
+    """Evaluation mode, seeded and without gradients. Afterwards all modes and torch's RNG are as before."""
     modes = {module: module.training for model in models for module in model.modules()}
-    gpus = {weight.device for model in models for weight in model.parameters() if weight.is_cuda}
+    gpus = {weight.device.index for model in models for weight in model.parameters() if weight.is_cuda}
     try:
         for model in models:
             model.eval()
         with torch.no_grad(), torch.random.fork_rng(list(gpus)):
+            for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+                generator.manual_seed(seed)
             yield
     finally:
         for module, training in modes.items():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..classifier import Classifier
-from ..encoder import pool
+from ..encoder import Encoder, pool
 from ..pretraining.masking import MaskConfig
 from .attention import attention_maps
 from .capture import observing
@@ -15,7 +15,7 @@ SHARES = (0.0, 0.25, 0.5, 0.625, 0.75, 0.875)
 
 
 def faithfulness(
-    model: Classifier,
+    model: Classifier[Encoder],
     batches: Iterable[tuple[Tensor, Tensor]],
     shares: Sequence[float] = SHARES,
     seed: int = 0,

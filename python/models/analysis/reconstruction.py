@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 import pointops
@@ -24,9 +23,9 @@ def reconstruct(model: MAE | Hybrid, points: Tensor, ratio: float, seed: int = 0
     """Hide `ratio` of the patches of preprocessed clouds (B, N, 3). Higher ratios hide the same and more."""
     backbone, mask = model.encoder.backbone, MaskConfig(ratio)
     mask.hidden(backbone.config.num_patches, at_least=1)
-    with observing(model):
-        torch.default_generator.manual_seed(seed)  # the CPU's, so that every device gets the same masks
-        masked = mask_patches(*(part.cpu() for part in backbone.patchify(points)), mask)
+    with observing(model, seed=seed):
+        centers, offsets = backbone.patchify(points)
+        masked = mask_patches(centers.cpu(), offsets.cpu(), mask)  # the same masks on every device
         centers, offsets, visible = masked.centers.to(points), masked.offsets.to(points), masked.visible
         tokens = backbone(centers[:, :visible], offsets[:, :visible], cls=isinstance(model, Hybrid))
         predicted = centers[:, visible:, None] + model.decoder(tokens[:, -visible:], centers)

@@ -59,9 +59,9 @@ def on_shapes(study: Study) -> Exhibit:
 def distances(study: Study) -> Exhibit:
     encoders = study.transformers()
     figure, grid = panels(len(encoders), height=3.3, sharey=True)
-    numbers = {}
+    numbers: dict[str, np.ndarray] = {}
     for (run, encoder), axes, color in zip(encoders.items(), grid, COLORS, strict=False):
-        batches = (raw for raw, _ in study.batches(study.clouds, DISTANCE_SAMPLES))
+        batches = (raw for raw, _ in study.batches(run, study.clouds, DISTANCE_SAMPLES))
         values, even = (part.numpy() for part in attention_distance(encoder, batches))
         numbers |= {f"{run.name}/distance": values, f"{run.name}/even": even}
         depth, heads = values.shape
@@ -69,7 +69,7 @@ def distances(study: Study) -> Exhibit:
         places = blocks[:, None] + (np.arange(heads) - (heads - 1) / 2) * 0.5 / heads
         axes.plot(blocks, values.mean(1), color=GREY, label="mean of the heads")
         axes.plot(places.ravel(), np.sort(values).ravel(), "o", color=color, label="one head")
-        axes.axhline(even, color=GREY, linestyle="--", linewidth=1, label="even attention")
+        axes.axhline(even.item(), color=GREY, linestyle="--", linewidth=1, label="even attention")
         axes.set(title=run.name, xlabel="block", xlim=(0.5, depth + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
         axes.grid(axis="y")

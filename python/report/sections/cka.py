@@ -19,12 +19,14 @@ SAMPLES = 256
 def make(study: Study) -> Exhibit:
     if len(study.clouds) < MIN_BATCH:
         raise NotApplicable("the data has too few samples")
+    if len({run.description.options["pstnet"]["form"] for run in study.runs if run.description.video}) > 1:
+        raise NotApplicable("the two forms of PSTNet take clips of different lengths")
     pairs = [(study.run, other) for other in study.runs[1:]] + [(run, run) for run in study.runs]
     figure, grid = panels(len(pairs), height=4.4 if len(pairs) == 1 else 3.5)
     numbers: dict[str, Any] = {}
     findings = []
     for (first, second), axes in zip(pairs, grid, strict=True):
-        batches = (raw for raw, _ in study.batches(study.clouds, SAMPLES))
+        batches = (raw for raw, _ in study.batches(first, study.clouds, SAMPLES))
         alignment = layer_cka(first.task.encoder, second.task.encoder, batches)
         numbers |= {
             f"{first.name}/layers": alignment.rows,

@@ -23,7 +23,7 @@ def make(study: Study) -> Exhibit:
     for run, color, marker in zip(study.runs, COLORS, MARKERS, strict=False):
         (fitted, train_labels), (tested, test_labels) = (
             (
-                layer_features(run.task.encoder, (raw for raw, _ in study.batches(part))),
+                layer_features(run.task.encoder, (raw for raw, _ in study.batches(run, part))),
                 torch.tensor(part.labels),
             )
             for part in (train, test)

@@ -5,16 +5,19 @@ import numpy as np
 from ...models.analysis import faithfulness
 from ...models.analysis.faithfulness import SHARES
 from ..exhibit import Exhibit
-from ..study import Study
+from ..study import NotApplicable, Study
 from ..style import BLUE, GREY, MARKERS, VERMILION, panels
 
 SAMPLES = 512
 
 
 def make(study: Study) -> Exhibit:
-    study.transformers()
+    if study.run.description.video:
+        raise NotApplicable("the backbone is not a transformer")
     model, targets = study.classifier(study.run), study.targets(study.run).to(study.engine.device)
-    curves = faithfulness(model, ((raw, targets[rows]) for raw, rows in study.batches(study.clouds, SAMPLES)))
+    curves = faithfulness(
+        model, ((raw, targets[rows]) for raw, rows in study.batches(study.run, study.clouds, SAMPLES))
+    )
     figure, (axes,) = panels(1, height=3.6)
     for (name, curve), color, marker in zip(curves.items(), (VERMILION, GREY, BLUE), MARKERS, strict=False):
         axes.plot(

@@ -7,8 +7,8 @@ from ...models.analysis import confident_mistakes, nearest_samples
 from ...training import inference
 from ...training.run import read_samples
 from ..exhibit import Exhibit
-from ..scene import Scene, View, frame
-from ..study import NotApplicable, Study, file_of, title_of
+from ..scene import Scene, View, evenly, frame
+from ..study import NotApplicable, Study, class_of, file_of, title_of
 from ..style import BLUE, GREY, VERMILION
 from .examples import verdict
 
@@ -22,23 +22,28 @@ def make(study: Study) -> Exhibit:
     if not len(wrong):
         raise NotApplicable(f"{run.name} makes no mistake on this data")
     bank, kind = _bank(study, wrong)
-    similarities, nearest = nearest_samples(
-        study.features(run, wrong), inference.features(run.task.encoder, bank, study.engine), NEIGHBORS
+    queries, keys = (
+        inference.features(run.task.encoder, study.inputs(run, part), study.engine)
+        for part in (clouds.subset(wrong), bank)
     )
+    similarities, nearest = nearest_samples(queries, keys, NEIGHBORS)
+    times = evenly(run.task.encoder.clips.frames, 8) if run.description.video else [0]
+
+    def view(source: Clouds, index: int, subtitle: str, color: str) -> View:
+        points = study.points(run, source, [index])
+        stills = points.view(-1, *points.shape[-2:])[times]
+        frames = [frame((still, color), note=file_of(source, index)) for still in stills]
+        return View(title_of(source, index), subtitle, frames)
 
     views = []
-    for index, row, scores in zip(wrong, nearest.numpy(), similarities, strict=True):
-        own = frame((study.points(run, clouds, index[None]), VERMILION), note=file_of(clouds, index))
-        views.append(View(title_of(clouds, index), verdict(study, run, index), [own]))
-        for other, points, score in zip(row, study.points(run, bank, row), scores, strict=True):
-            title = title_of(bank, other)
-            color = BLUE if title == title_of(clouds, index) else GREY
-            views.append(
-                View(title, f"similarity {score:.3f}", [frame((points, color), note=file_of(bank, other))])
-            )
+    for index, row, scores in zip(wrong, nearest.tolist(), similarities, strict=True):
+        views.append(view(clouds, index, verdict(study, run, index), VERMILION))
+        for other, score in zip(row, scores, strict=True):
+            color = BLUE if class_of(bank, other) == class_of(clouds, index) else GREY
+            views.append(view(bank, other, f"similarity {score:.3f}", color))
     legend = {"mistake": VERMILION, "neighbour of its true class": BLUE, "neighbour of another class": GREY}
     return Exhibit(
-        Scene(views, 1 + nearest.shape[1], legend=legend),
+        Scene(views, 1 + nearest.shape[1], "frame", [str(time + 1) for time in times], legend=legend),
         f"Each row starts with a sample that {run.name} gets wrong with high confidence, under its true "
         f"class. Beside it are the closest of {len(bank):,} {kind} samples, by the cosine of their "
         "features. If those look just like it, the labels overlap and the model is hardly to blame.",

@@ -15,7 +15,8 @@ def make(study: Study) -> Exhibit:
     decoders = {run: run.task for run in study.runs if isinstance(run.task, MAE | Hybrid)}
     if not decoders:
         raise NotApplicable("no run has a decoder for points")
-    views, numbers = [], example_numbers(study) | {"ratios": RATIOS}
+    views: list[View] = []
+    numbers = example_numbers(study) | {"ratios": RATIOS}
     for run, model in decoders.items():
         points = study.points(run, study.clouds, study.examples)
         if not views:

@@ -8,8 +8,9 @@ from matplotlib.patheffects import withStroke
 
 from ...models.analysis import tsne
 from ...models.analysis.tsne import MIN_SAMPLES
+from ...training import inference
 from ..exhibit import Exhibit
-from ..study import NotApplicable, Study, title_of
+from ..study import NotApplicable, Study, class_of, title_of
 from ..style import BLUE, MARKERS, panels
 
 SAMPLES = 400
@@ -39,12 +40,13 @@ def make(study: Study) -> Exhibit:
     groups = []
     if clouds.labels is not None:
         labels = clouds.labels[chosen]
-        numbers["classes"] = [(clouds.classes or [])[number] for number in labels]
+        numbers["classes"] = [class_of(clouds, index) for index in chosen.tolist()]
         groups = [(title_of(clouds, chosen[labels == own][0]), labels == own) for own in np.unique(labels)]
 
     figure, grid = panels(len(study.runs), height=5.4 if len(study.runs) < 3 else 4.1)
     for run, axes in zip(study.runs, grid, strict=True):
-        numbers[f"{run.name}/positions"] = positions = tsne(study.features(run, chosen)).numpy()
+        features = inference.features(run.task.encoder, clouds.subset(chosen), study.engine)
+        numbers[f"{run.name}/positions"] = positions = tsne(features).numpy()
         if groups:
             _draw_classes(axes, positions, groups)
         else:
