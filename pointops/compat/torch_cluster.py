@@ -63,25 +63,29 @@ def _neighbors(
     return pointops.knn(y, x, min(k, len(x)), ptr=ptr, query_ptr=query_ptr).idx
 
 
-def _without_self(idx: Tensor, k: int) -> Tensor:
-    """From lists of ``k + 1``, drops each row's own index, or else its last entry."""
-    own = torch.arange(len(idx), device=idx.device)[:, None]
-    if torch.equal(idx[:, :1], own):
-        return idx[:, 1:]
-    is_self = idx == own
-    is_self[:, k:] |= ~is_self[:, :k].any(1, keepdim=True)
-    return idx.masked_fill_(is_self, -1)
+def _edges(idx: Tensor, k: int, loop: bool = True, flow: str = "target_to_source") -> Tensor:
+    """The (query, neighbour) pairs of the slots that are not -1; the reverse for the other flow.
 
-
-def _edges(idx: Tensor, flow: str = "target_to_source") -> Tensor:
-    """The (query, neighbour) pairs of the slots that are not -1; the reverse for the other flow."""
+    Without ``loop`` the lists hold up to ``k + 1``, and each loses its query's own index or else its last.
+    """
     check_choice("flow", flow, ("source_to_target", "target_to_source"))
-    if idx.numel() and int(idx.amin()) >= 0:
-        pair = [torch.arange(len(idx), device=idx.device)[:, None].expand_as(idx), idx]
-    else:
-        queries, slots = (idx >= 0).nonzero(as_tuple=True)
-        pair = [queries, idx[queries, slots]]
-    return torch.stack(pair if flow == "target_to_source" else pair[::-1]).flatten(1)
+    order = 1 if flow == "target_to_source" else -1
+    queries = torch.arange(len(idx), device=idx.device)[:, None]
+    if not loop and torch.equal(idx[:, :1], queries):
+        idx, loop = idx[:, 1:], True
+    if loop and idx.numel() and int(idx[:, -1].amin()) >= 0:
+        return torch.stack([queries.expand_as(idx), idx][::order]).flatten(1)
+    kept = idx >= 0
+    if not loop:
+        own = idx == queries
+        own[:, k:] |= ~own[:, :k].any(1, keepdim=True)
+        kept &= ~own
+    slots = kept.flatten().nonzero()[:, 0]
+    edges = idx.new_empty(2, len(slots))
+    query_row, neighbor_row = edges.unbind()[::order]
+    torch.div(slots, idx.shape[1], rounding_mode="trunc", out=query_row)
+    torch.index_select(idx.flatten(), 0, slots, out=neighbor_row)
+    return edges
 
 
 def fps(
@@ -119,7 +123,7 @@ def knn(
     batch_size: int | None = None,
 ) -> Tensor:
     """Edges (row of ``y``, row of ``x``) to the ``k`` nearest points of ``x``, nearest first."""
-    return _edges(_neighbors(x, y, k, batch_x, batch_y, batch_size, cosine=cosine))
+    return _edges(_neighbors(x, y, k, batch_x, batch_y, batch_size, cosine=cosine), k)
 
 
 def knn_graph(
@@ -134,7 +138,7 @@ def knn_graph(
 ) -> Tensor:
     """Edges (neighbour, centre) to each point's ``k`` nearest."""
     idx = _neighbors(x, x, k + (not loop), batch, batch, batch_size, cosine=cosine)
-    return _edges(idx if loop else _without_self(idx, k), flow)
+    return _edges(idx, k, loop, flow)
 
 
 def radius(
@@ -150,7 +154,7 @@ def radius(
 ) -> Tensor:
     """Edges (row of ``y``, row of ``x``) to the first points of ``x`` that are nearer than ``r``."""
     idx = _neighbors(x, y, max_num_neighbors + ignore_same_index, batch_x, batch_y, batch_size, r)
-    return _edges(_without_self(idx, max_num_neighbors) if ignore_same_index else idx)
+    return _edges(idx, max_num_neighbors, not ignore_same_index)
 
 
 def radius_graph(
@@ -165,7 +169,7 @@ def radius_graph(
 ) -> Tensor:
     """Edges (neighbour, centre) to the first points that are nearer than ``r`` to each point."""
     idx = _neighbors(x, x, max_num_neighbors + (not loop), batch, batch, batch_size, r)
-    return _edges(idx if loop else _without_self(idx, max_num_neighbors), flow)
+    return _edges(idx, max_num_neighbors, loop, flow)
 
 
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None) -> Tensor:
