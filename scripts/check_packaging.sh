@@ -24,7 +24,7 @@ torch=${TORCH:-torch}
 oldest_torch="torch==$(sed -n 's/^dependencies.*"torch>=\([0-9.]*\)".*/\1/p' "$repo/pyproject.toml")"
 kernel_tests=(tests/ops -m "not (large or compile or concurrent or reference)")
 export POINTOPS_CUDA=${POINTOPS_CUDA:-OFF} PIP_DISABLE_PIP_VERSION_CHECK=1
-unset PYTHONPATH POINTOPS_ISA
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE POINTOPS_ISA
 
 fail() {
   echo "check_packaging: $*" >&2
@@ -167,7 +167,9 @@ step_nehalem() {
   local emulator=(qemu-x86_64 -cpu Nehalem)
   # A pass means something only if this emulator refuses AVX.
   g++ -x c++ -o avx - <<<'int main() { asm("vzeroupper"); }'
-  if (ulimit -c 0 && "${emulator[@]}" ./avx || exit) 2>/dev/null; then fail "this qemu runs AVX on a Nehalem"; fi
+  if (ulimit -c 0 && "${emulator[@]}" ./avx || exit) 2>/dev/null; then
+    fail "this qemu runs AVX on a Nehalem"
+  fi
   with_wheel "$torch"
   OPENBLAS_CORETYPE=Nehalem run_tests baseline "${emulator[@]}" "$venv/bin/python" -- "${kernel_tests[@]}"
 }
@@ -190,7 +192,8 @@ arm_python() {
   pip_install tools "${wheels[@]}" numpy pytest filelock fsspec jinja2 networkx sympy typing-extensions
   cat >arm/python <<EOF
 #!/bin/sh
-PYTHONPATH="$work/dist/arm/site:$work/arm/site" exec qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" "\$@"
+export PYTHONPATH="$work/dist/arm/site:$work/arm/site"
+exec qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3" "\$@"
 EOF
   chmod +x arm/python
 }
@@ -202,7 +205,8 @@ step_neon() {
   PATH=$work/tools/bin:$PATH cmake -S dist/source -B dist/arm -G Ninja --log-level=WARNING \
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS="-idirafter $work/arm/root/usr/include" \
-    -DPython_EXECUTABLE="$work/arm/python" -DPython_INCLUDE_DIR="$(echo "$work"/arm/root/usr/include/python3*)" \
+    -DPython_EXECUTABLE="$work/arm/python" \
+    -DPython_INCLUDE_DIR="$(echo "$work"/arm/root/usr/include/python3*)" \
     -Dpybind11_DIR="$(tools/bin/python -m pybind11 --cmakedir)" \
     -DSKBUILD_PROJECT_VERSION="$(sed -n 's/^Version: //p' dist/source/PKG-INFO)"
   tools/bin/cmake --build dist/arm
