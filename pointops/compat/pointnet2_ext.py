@@ -34,7 +34,8 @@ def furthest_point_sampling(points: Tensor, nsamples: int) -> Tensor:
     batch, size, dim = points.shape
     if size == 0:
         raise ValueError(f"points must hold at least one point, got shape {tuple(points.shape)}")
-    skipped = pointops.knn(points, points.new_zeros(batch, 1, dim), 1).dist2 <= _ORIGIN_DIST2
+    from_origin = pointops.knn(points, points.new_zeros(batch, 1, dim), 1).dist2
+    skipped = from_origin.nan_to_num_(posinf=0) <= _ORIGIN_DIST2  # and those that are not finite
     first_candidate = skipped.view(torch.uint8).argmin(1)
     skipped[:, 0] = False
     idx = pointops.fps(

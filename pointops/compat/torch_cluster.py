@@ -8,7 +8,7 @@ from torch import Tensor
 
 import pointops
 
-from .._views import check_choice, check_shape
+from .._views import check_choice, check_count, check_shape
 from ._shared import check_rank, random_starts
 
 __all__ = ["fps", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
@@ -69,6 +69,7 @@ def _edges(idx: Tensor, k: int, loop: bool = True, flow: str = "target_to_source
     Without ``loop`` the lists hold up to ``k + 1``, and each loses its query's own index or else its last.
     """
     check_choice("flow", flow, ("source_to_target", "target_to_source"))
+    check_count("k", k)
     order = 1 if flow == "target_to_source" else -1
     queries = torch.arange(len(idx), device=idx.device)[:, None]
     if not loop and torch.equal(idx[:, :1], queries):
@@ -97,7 +98,7 @@ def fps(
     ptr: Tensor | list[int] | None = None,
 ) -> Tensor:
     """The rows of ``ceil(ratio * n)`` farthest points of each cloud. ``ratio`` may be given per cloud."""
-    src = _rows("src", src.flatten(1) if src.dim() > 2 else src)
+    src = _rows("src", src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
     ptr = _ptrs(batch_size, batch=(batch, src))[0] if ptr is None else torch.as_tensor(ptr, device=src.device)
     # The original rounds the product to float32 before it takes the ceiling.
     ratios = torch.as_tensor(0.5 if ratio is None else ratio, dtype=torch.float32, device=src.device)

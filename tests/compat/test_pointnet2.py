@@ -30,6 +30,11 @@ def test_the_origin_rule_ends_at_its_radius(device):
     assert utils.furthest_point_sample(xyz, 4).tolist() == [[0, 2, 3, 0]]
 
 
+def test_fps_never_repeats_a_hole(device):
+    xyz = torch.tensor([[[torch.nan, 0, 0], [1, 0, 0], [2, 0, 0]]], device=device)
+    assert utils.furthest_point_sample(xyz, 3).tolist() == [[1, 2, 1]]
+
+
 @pytest.mark.parametrize("radius", [1, 3, 50])
 def test_ball_query_pads_with_the_first_hit_or_zero(grid, radius):
     xyz, centers = grid(2, 60, 3), grid(2, 9, 3)

@@ -150,6 +150,7 @@ def test_bad_input_is_named(pair):
         (lambda: ours.knn(x, y, 2, batch_x), "batch_x and batch_y must both be given"),
         (lambda: ours.knn(x[None], y, 2), r"x must have shape \(N, D\)"),
         (lambda: ours.knn_graph(x, 2, flow="up"), "flow must be one of"),
+        (lambda: ours.knn_graph(x, -1), "k must be between 0"),
         (lambda: ours.fps(x, ratio=1.5), "ratio must be between 0 and 1"),
         (lambda: ours.fps(x, batch_x, x.new_ones(3)), r"ratio must have shape \(4,\)"),
         (lambda: ours.nearest(x, y, batch_x, batch_y), "a finite point of y in its cloud"),
