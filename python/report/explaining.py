@@ -27,13 +27,14 @@ def explain(
 
     Args:
         run: Any run: pretrained, fine-tuned or imported.
-        data: A dataset, with or without labels, or one file. Its test split is used if it has one.
+        data: A dataset, with or without labels, or one file. Its held-out part is used if it has one.
         out: The new HTML file.
         compare: Other runs to show beside it.
         figures: A folder for each figure as PNG and PDF, and its numbers as NPZ.
         limit: Use at most so many samples, and four times as many of the training split.
         up: The data's vertical axis: by default z, or -y for depth images.
         accelerator: Where to compute.
+        data_options: `labels` or `data_options`, where they differ from the run's.
     """
     from .exhibit import FORMATS  # these load matplotlib, which other commands should not wait for
     from .page import render_page

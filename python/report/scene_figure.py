@@ -11,7 +11,7 @@ from .scene import Scene, View, evenly, first_camera
 
 CELL = 1.75  # inches
 MAX_STEPS, MAX_ROWS = 12, 36
-SPACING = 2.1, 2.55  # between the middles of two views, which have radius 1
+SPACING = 2.1, 2.7  # between the middles of two views, which have radius 1
 
 
 def project(points: np.ndarray, up: str, yaw: float, pitch: float) -> np.ndarray:
@@ -49,14 +49,15 @@ def scene_figure(scene: Scene, up: str) -> Figure:
             seen = project(view.fitted()[step], up, *first_camera(up))
             order = np.argsort(-seen[:, 2])
             seen, colors = seen[order], frame.colors[order] / 255
-            colors += (1 - colors) * scene.haze * (seen[:, 2:] + 0.4).clip(0, 1)
+            colors += (1 - colors) * scene.haze * (seen[:, 2:] + 0.15).clip(0, 1)
+            area = min(13, 200 / len(seen) ** 0.5)
             dots = axes.scatter(
-                seen[:, 0] + x, seen[:, 1] + y, 6, colors, linewidths=0.15, edgecolors="#00000055"
+                seen[:, 0] + x, seen[:, 1] + y, area, colors, linewidths=0.15, edgecolors="#00000055"
             )
             dots.set_rasterized(len(rows) > 6)  # a PDF of very many dots is slow to open
             if step == 0:
-                axes.text(x, y + 1.2, view.title, ha="center", weight="bold")
-                axes.text(x, y + 1.03, view.subtitle, ha="center", size=7, color="0.35")
+                axes.text(x, y + 1.24, view.title, ha="center", weight="bold")
+                axes.text(x, y + 1.07, view.subtitle, ha="center", size=7, color="0.35")
             axes.text(x, y - 1.12, frame.note, ha="center", size=7, color="0.35")
 
     if scene.scale:

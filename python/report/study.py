@@ -20,6 +20,7 @@ from ..training.engine import Engine
 from ..training.evaluation import warn_if_unfinished
 from ..training.presets import PathLike
 from ..training.reading import as_inputs, stored_options
+from ..training.run import read_samples
 from .runs import Run, open_runs
 from .text import label
 
@@ -36,15 +37,22 @@ class NotApplicable(ValueError):
 
 
 def read_data(run: Run, data: PathLike, options: dict[str, Any]) -> tuple[Clouds, Clouds | None]:
-    """The test split and the training split; or all of the data and None, if it has no test split."""
+    """The test and the training split. Without them, what the run has held out and what it has trained on.
+
+    If that leaves one part empty, the result is all of the data and None.
+    """
     config, video = stored_options(run.description, data, options), run.description.video
 
     def read(split: Split) -> Clouds:
         return open_clouds([data], split, config, video=video)
 
-    if not has_split(data, "test", config, video=video):
-        return read("all"), None
-    return read("test"), read("train") if has_split(data, "train", config, video=video) else None
+    if has_split(data, "test", config, video=video):
+        return read("test"), read("train") if has_split(data, "train", config, video=video) else None
+    clouds, samples = read("all"), read_samples(run.path)
+    trained = np.isin(clouds.ids, np.delete(samples.ids, samples.validation))
+    if trained.all() or not trained.any():
+        return clouds, None
+    return clouds.subset(np.flatnonzero(~trained)), clouds.subset(np.flatnonzero(trained))
 
 
 def _draw(clouds: Clouds, most: int) -> Clouds:
@@ -58,7 +66,7 @@ class Study:
 
     Attributes:
         clouds: The samples that are explained, shuffled, so that the first few are a fair draw.
-        training: Samples of the data's training split, if it has a test split too.
+        training: Samples of the data's training part, if `clouds` is a held-out part.
         examples: The positions in `clouds` of the samples in the 3D views. Assign to it to choose others.
     """
 

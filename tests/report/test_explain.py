@@ -66,6 +66,14 @@ def test_confusion_and_mistakes_agree_with_the_other_commands(odd_run, odd_data)
     assert numbers["neighbors"][0, 0] == bank["names"][distances.argmin()]
 
 
+def test_without_a_test_split_the_held_out_samples_are_explained(odd_data, tmp_path):
+    data = shutil.copytree(odd_data / "train", tmp_path / "parts")
+    run = finetune(data, tmp_path / "run", validation=0.25, **MICRO)
+    study = Study(run, data)
+    assert (len(study.clouds), len(study.training)) == (4, 12)
+    assert study.accuracy(study.run) == metrics(run)[-1]["validation_accuracy"]
+
+
 def test_many_samples_and_classes_are_cut_down(classifier, shapes, monkeypatch):
     study = Study(classifier, shapes, limit=10)
     assert (len(study.clouds), len(study.training)) == (10, 40)

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+import pointops
 
 from ..classifier import Classifier
 from ..encoder import Encoder, pool
 from ..pretraining.masking import MaskConfig
 from .attention import attention_maps
 from .capture import observing
+from .layers import transformer_inputs
 
 SHARES = (0.0, 0.25, 0.5, 0.625, 0.75, 0.875)
 
@@ -25,29 +29,30 @@ def faithfulness(
     The result has one curve for each order of removal: "most attended", "random" and "least attended".
     Patches are ranked once, by their attention in the whole cloud averaged over the blocks.
     """
-    encoder, backbone = model.encoder, model.encoder.backbone
-    removed = [MaskConfig(share).hidden(backbone.config.num_patches) for share in shares]
-    generator = torch.Generator().manual_seed(seed)
+    encoder, patches = model.encoder, model.encoder.backbone.config.num_patches
+    removed = [MaskConfig(share).hidden(patches) for share in shares]
+
+    def answers(embeddings: list[Tensor], keys: Tensor) -> Tensor:
+        """(shares, B): the predicted classes when the patches with the lowest keys (B, G) are removed."""
+        keys = F.pad(keys, (embeddings[0].shape[1] - patches, 0), value=torch.inf)  # the CLS token stays
+        order, rows = keys.argsort(dim=1, stable=True), []
+        for number in removed:
+            kept = order[:, number:].sort(1).values
+            tokens = encoder.backbone.transformer(*(pointops.gather(part, kept) for part in embeddings))
+            rows.append(model.head(pool(tokens, encoder.pooling)).argmax(1))
+        return torch.stack(rows)
+
     hits: dict[str, Tensor] = {}
     count = 0
-    with observing(model):
+    with observing(model, seed=seed):
         for raw, labels in batches:
             points = encoder.preprocess(raw)
-            centers, offsets = backbone.patchify(points)
+            embeddings = transformer_inputs(encoder, points)
             attention = attention_maps(encoder, points).per_patch().mean(1)
-            chance = torch.rand(attention.shape, generator=generator).to(attention)
-            clouds = torch.arange(len(raw), device=raw.device)[:, None]
-            for name, keys in {
-                "most attended": -attention,
-                "random": chance,
-                "least attended": attention,
-            }.items():
-                order, correct = keys.argsort(dim=1, stable=True), []
-                for number in removed:
-                    kept = clouds, order[:, number:]
-                    tokens = backbone(centers[kept], offsets[kept], cls="cls" in encoder.pooling)
-                    correct.append((model.head(pool(tokens, encoder.pooling)).argmax(1) == labels).sum())
-                hits[name] = torch.stack(correct).cpu() + hits.get(name, 0)
+            chance = torch.rand(attention.shape).to(attention)
+            orders = {"most attended": -attention, "random": chance, "least attended": attention}
+            for name, keys in orders.items():
+                hits[name] = (answers(embeddings, keys) == labels).sum(1).cpu() + hits.get(name, 0)
             count += len(raw)
     if not count:
         raise ValueError("the faithfulness curve needs at least one cloud")

@@ -35,6 +35,18 @@ def layer_tokens(encoder: BaseEncoder, points: Tensor) -> dict[str, Tensor]:
     return {layer: captured[name][:, first:] for layer, name in names.items()}
 
 
+def transformer_inputs(encoder: Encoder, points: Tensor) -> list[Tensor]:
+    """The feature and the position embeddings (B, T, C) of preprocessed clouds, any CLS token first."""
+    embeddings: list[Tensor] = []
+    transformer = encoder.backbone.transformer
+    with (
+        observing(encoder),
+        transformer.register_forward_pre_hook(lambda _, inputs: embeddings.extend(inputs)),
+    ):
+        encoder.encode(points)
+    return embeddings
+
+
 def layer_cka(first: BaseEncoder, second: BaseEncoder, batches: Iterable[Tensor]) -> Alignment:
     """CKA between all layers of two encoders, or of one with itself, on batches of raw samples.
 

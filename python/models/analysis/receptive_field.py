@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..encoder import Encoder
 from .capture import observing
+from .layers import transformer_inputs
 
 DIRECTIONS_PER_PASS = 32
 
@@ -26,14 +27,10 @@ def receptive_field(encoder: Encoder, points: Tensor, patch: int, directions: in
     gaussian = torch.randn(config.width, config.width, generator=torch.Generator().manual_seed(0))
     basis = torch.linalg.qr(gaussian.double()).Q[:directions]
 
-    embeddings: list[Tensor] = []
-    with observing(encoder):
-        with transformer.register_forward_pre_hook(lambda _, inputs: embeddings.extend(inputs[:2])):
-            encoder.encode(points[None])
-        squares = []
-        with torch.enable_grad():
-            for part in basis.to(embeddings[0]).split(DIRECTIONS_PER_PASS):  # one copy of the cloud for each
-                copies = [embedding.repeat(len(part), 1, 1).requires_grad_() for embedding in embeddings]
-                token = transformer(*copies)[:, patch - config.num_patches]
-                squares.append(torch.cat(torch.autograd.grad(token, copies, part), 2).square().sum(2))
+    embeddings, squares = transformer_inputs(encoder, points[None]), []
+    with observing(encoder), torch.enable_grad():
+        for part in basis.to(embeddings[0]).split(DIRECTIONS_PER_PASS):  # one copy of the cloud for each
+            copies = [embedding.repeat(len(part), 1, 1).requires_grad_() for embedding in embeddings]
+            token = transformer(*copies)[:, patch - config.num_patches]
+            squares.append(torch.cat(torch.autograd.grad(token, copies, part), 2).square().sum(2))
     return (torch.cat(squares).mean(0) * config.width).sqrt()[-config.num_patches :]

@@ -23,13 +23,14 @@ function drawFrame(canvas, frame, camera, haze) {
   const context = canvas.getContext("2d");
   const colors = new Uint8Array(buffers[frame.colors]);
   const dots = project(new Int16Array(buffers[frame.points]), camera).sort((a, b) => b.depth - a.depth);
+  const radius = size * Math.min(0.017, 0.065 / dots.length ** 0.25); // sparse clouds get larger dots
   context.strokeStyle = "rgb(0 0 0 / 28%)";
   context.lineWidth = size / 500;
   for (const { index, right, up, depth } of dots) {
-    const fade = haze * Math.max(0, Math.min(1, depth + 0.4));
+    const fade = haze * Math.max(0, Math.min(1, depth + 0.15));
     context.fillStyle = `rgb(${colors.slice(3 * index, 3 * index + 3).map((c) => c + (255 - c) * fade).join(" ")})`;
     context.beginPath();
-    context.arc(size * (0.5 + 0.485 * right), size * (0.5 - 0.485 * up), size * (0.0115 - 0.002 * depth), 0, 2 * Math.PI);
+    context.arc(size * (0.5 + 0.485 * right), size * (0.5 - 0.485 * up), radius * (1 - depth / 6), 0, 2 * Math.PI);
     context.fill();
     context.stroke();
   }

@@ -41,7 +41,7 @@ def make(study: Study) -> Exhibit:
     return Exhibit(
         figure,
         f"A linear probe is fitted to each layer's pooled tokens on {len(train):,} "
-        f"{'training ' if study.training else ''}samples and scored on {len(test):,} others. Where the curve "
+        f"samples and scored on {len(test):,} others. Where the curve "
         "flattens, later layers add little.",
         numbers,
         f"The best layer of {study.run.name} is {layers[np.argmax(accuracies)]}, at {max(accuracies):.1%}.",
@@ -49,9 +49,13 @@ def make(study: Study) -> Exhibit:
 
 
 def _split(study: Study) -> tuple[Clouds, Clouds]:
-    """Samples of the largest classes: from the data's own splits, or else two halves of what there is."""
+    """Samples of the largest classes: from the data's two parts if their classes agree, else two halves."""
     labels, train, test = study.labels(), study.training, study.clouds
-    if train is None or train.classes != test.classes:
+    if (
+        train is None
+        or train.classes != test.classes
+        or np.isin(labels, np.asarray(train.labels)).mean() < 0.5
+    ):
         half = stratified(labels, 0.5, seed=0, groups=test.groups, ids=test.ids)
         train, test = test.subset(np.flatnonzero(half)), test.subset(np.flatnonzero(~half))
     train, test = (

@@ -19,7 +19,7 @@ SAMPLES = 512
 def _models(study: Study) -> dict[Run, PointCMP]:
     if models := {run: run.task for run in study.runs if isinstance(run.task, PointCMP)}:
         return models
-    raise NotApplicable("no run is one of PointCMP")
+    raise NotApplicable("no run is a PointCMP pretraining")
 
 
 def dominant_tokens(study: Study) -> Exhibit:
@@ -43,7 +43,7 @@ def dominant_tokens(study: Study) -> Exhibit:
     return Exhibit(
         Scene(views, len(study.examples), "frame", steps, legend=legend),
         "Each video's middle clip. Dominant tokens are those most like the clip's global token, and each "
-        "point shows its nearest token. They should follow the parts that move. By default, pretraining "
+        "point shows its nearest token. Ideally they follow the parts that move. By default, pretraining "
         "masks the segment that holds most of them.",
         numbers,
     )

@@ -71,10 +71,13 @@ def make(study: Study) -> Exhibit:
 
 def _draw_classes(axes: Axes, positions: np.ndarray, groups: list[tuple[str, np.ndarray]]) -> None:
     halo = [withStroke(linewidth=2.5, foreground="white")]
+    room, named = np.ptp(positions, axis=0).max() * np.array([0.22, 0.05]), np.zeros((0, 2))
     for (name, members), color, marker in zip(groups, COLORS, MARKERS, strict=False):
         own = positions[members]
         axes.plot(*own.T, marker, color=color, alpha=0.85, markeredgewidth=0, markersize=5.5)
         central = own[np.linalg.norm(own - own[:, None], axis=2).sum(1).argmin()]
-        axes.annotate(
-            name, central, (0, 13), textcoords="offset points", ha="center", size=8, path_effects=halo
-        )
+        if (abs(named - central) > room).any(1).all():  # where names would overlap, the legend must do
+            named = np.vstack([named, central])
+            axes.annotate(
+                name, central, (0, 13), textcoords="offset points", ha="center", size=8, path_effects=halo
+            )
