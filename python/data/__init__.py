@@ -4,6 +4,7 @@ from .augment import AugmentConfig, augment
 from .clouds import Clips, Clouds
 from .config import DataConfig
 from .datasets import open_clouds
+from .inspection import format_inspection, inspect
 from .layouts import has_split, is_video_benchmark
 from .readers import read_clouds, read_points
 
@@ -13,7 +14,9 @@ __all__ = [
     "Clouds",
     "DataConfig",
     "augment",
+    "format_inspection",
     "has_split",
+    "inspect",
     "is_video_benchmark",
     "open_clouds",
     "read_clouds",

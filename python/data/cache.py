@@ -14,7 +14,7 @@ from .config import DataConfig
 from .files import listing
 from .sources import Source
 
-VERSION = 2  # part of every chunk's name: raise it when the readers' output changes
+VERSION = 3  # part of every chunk's name: raise it when the readers' output changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
 PARALLEL_BYTES = 2**25  # less than this is parsed before workers would have started
 FILE_COST = 2**12  # opening a file takes as long as parsing this many bytes
@@ -36,13 +36,16 @@ class Store:
 
     def __init__(self, lists: Sequence[Sequence[Source]], config: DataConfig, video: bool) -> None:
         plans = [plan for sources in lists for plan in _plan(sources, config, video)]
-        _build([plan for plan in plans if not chunks.is_built(plan.chunk)], config, video)
+        indices = {plan.chunk: chunks.read_index(plan.chunk) for plan in plans}
+        _build([plan for plan in plans if not indices[plan.chunk]], config, video)
         self.sources = [source for plan in plans for source in plan.sources]
         self.problems: list[str] = []
         self._chunks: list[Path] = []
         parts = []
         for plan in plans:
-            records, problems = chunks.read_index(plan.chunk)
+            if not (index := indices.pop(plan.chunk, None) or chunks.read_index(plan.chunk)):
+                raise OSError(f"{plan.chunk} vanished from the cache while it was being built")
+            records, problems = index
             records["source"] += len(self.problems)
             parts.append(records)
             self.problems += problems

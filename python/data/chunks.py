@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
+from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
@@ -31,14 +32,20 @@ RECORD = np.dtype(
 )
 
 
-def is_built(chunk: Path) -> bool:
-    return chunk.with_suffix(".npz").exists() and chunk.with_suffix(".rows").exists()
+def read_index(chunk: Path) -> tuple[np.ndarray, list[str]] | None:
+    """The records, and for each source the reason why it has none, or "". None unless the chunk is whole."""
+    try:
+        with open(chunk.with_suffix(".npz"), "rb") as stream, np.lib.npyio.NpzFile(stream) as index:
+            whole = index["size"] == chunk.with_suffix(".rows").stat().st_size
+            return (index["records"], index["problems"].tolist()) if whole else None
+    except (FileNotFoundError, NotADirectoryError, BadZipFile):
+        return None
 
 
 def build(chunk: Path, sources: Sequence[Source], config: DataConfig, video: bool) -> int:
     """Parse the sources, unless another process does so first. Returns their number."""
     with FileLock(chunk.with_suffix(".lock")):
-        if is_built(chunk):
+        if read_index(chunk):
             return len(sources)
         chunk.with_suffix(".npz").unlink(missing_ok=True)
         records, problems = [], [""] * len(sources)
@@ -50,18 +57,13 @@ def build(chunk: Path, sources: Sequence[Source], config: DataConfig, video: boo
                 except ValueError as error:
                     problems[number] = str(error).removeprefix(f"{source.path}: ")
                     out.truncate(out.seek(start))
+            size = out.tell()
             _sync(out)
         with open(chunk.with_suffix(".partial"), "wb") as out:
-            np.savez(out, records=np.array(records, RECORD), problems=problems)
+            np.savez(out, records=np.array(records, RECORD), problems=problems, size=size)
             _sync(out)
         chunk.with_suffix(".partial").replace(chunk.with_suffix(".npz"))
     return len(sources)
-
-
-def read_index(chunk: Path) -> tuple[np.ndarray, list[str]]:
-    """The records, and for each source the reason why it has none, or ""."""
-    with np.load(chunk.with_suffix(".npz")) as index:
-        return index["records"], index["problems"].tolist()
 
 
 def read_frames(chunk: Path, record: np.void, frames: Sequence[int]) -> list[np.ndarray]:

@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from .files import normalise
+from .formats import blame
+from .formats.text import read_lines
+
 MODELNET40 = """
     airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser flower_pot
     glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano plant radio range_hood sink
@@ -23,10 +27,10 @@ BENCHMARKS = {"modelnet40": MODELNET40, "scanobjectnn": SCANOBJECTNN}
 
 def read_class_names(file: Path) -> list[str]:
     """One name per line."""
-    try:
-        names = [line.strip() for line in file.read_text("utf-8-sig").strip().splitlines()]
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{file} is not UTF-8 text") from error
-    if not all(names) or len(set(names)) < len(names):
+    if not file.exists():
+        raise FileNotFoundError(f"{file}: no such file")
+    with blame(file):
+        names = [normalise(line) for line in "".join(read_lines(file)).strip().splitlines()]
+    if not names or not all(names) or len(set(names)) < len(names):
         raise ValueError(f"{file} must list one class per line, with no blank line between and no name twice")
     return names

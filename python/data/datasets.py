@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .benchmarks import SCANOBJECTNN_FILES
 from .cache import Store
 from .class_names import SCANOBJECTNN, read_class_names
 from .clouds import Clouds
@@ -35,6 +36,9 @@ def open_clouds(
     if config.crop_points and video:
         raise ValueError(f"{option('crop_points')} applies to clouds, not to videos")
     layouts = [recognise(path, config, video) for path in paths]
+    for path, layout in zip(paths, layouts, strict=True):
+        if layout.note:
+            log.warning("%s: %s", path, layout.note)
     chosen = [_select(path, layout, split) for path, layout in zip(paths, layouts, strict=True)]
     store = Store([sources for lists in chosen for sources in lists], config, video)
     _report_problems(store, config)
@@ -119,7 +123,7 @@ def _stored_classes(store: Store) -> list[str]:
         )
     if listings:
         names = read_class_names(listings[0])
-    elif files[0].name.startswith(("training_objectdataset", "test_objectdataset")):
+    elif files[0].name.startswith(tuple(SCANOBJECTNN_FILES.values())):
         names = SCANOBJECTNN
     else:
         names = [str(label) for label in range(count)]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from .config import DataConfig, option
 from .depth_videos import MSR_NAME
-from .files import is_note, listing, suffix, walk
+from .files import listing, may_matter, normalise, point_files, suffix, walk
 from .formats import PARSERS, arrays, blame
+from .frames import frame_names
 from .sources import Layout, Source
-from .videos import frame_names
 
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data))?(?![a-z])", re.I
@@ -31,8 +31,8 @@ def is_test_split(path: Path) -> bool:
     return split_named(path.name) == "test" and "train" in map(split_named, listing(path.parent)[0])
 
 
-def _split_of_file(name: str) -> str | None:
-    word = suffix(name) in arrays.HDF5_SUFFIXES and _SPLIT_WORD.search(name)
+def _split_of_file(name: str, suffixes: tuple[str, ...] = arrays.HDF5_SUFFIXES) -> str | None:
+    word = suffix(name) in suffixes and _SPLIT_WORD.search(name)
     return word[1].lower() if word else None
 
 
@@ -47,17 +47,28 @@ def folder_layout(root: Path, config: DataConfig, video: bool) -> Layout:
     # A lone folder around all the class folders is not a class.
     while all(len(rest) > 1 for rest in rests) and len({rest[0] for rest in rests}) == 1:
         rests = [rest[1:] for rest in rests]
-    labels = [rest[0] if rest and rest[0].lower() not in _UNLABELLED else None for rest in rests]
+    labels = [normalise(rest[0]) if rest and rest[0].lower() not in _UNLABELLED else None for rest in rests]
     meaning = dict(zip(folders, zip(splits, labels, strict=True), strict=True))
 
+    # A lone test.npy is more likely a trial than a split.
+    paired = {"train", "test"} <= {_split_of_file(names[-1], arrays.SUFFIXES) for names, _ in parts}
+    named = arrays.SUFFIXES if paired else arrays.HDF5_SUFFIXES
     sources = []
     for names, path in parts:
         split, label = meaning[tuple(names[:-1])]
-        sources.append(Source(path, split or _split_of_file(names[-1]), label))
+        sources.append(Source(path, split or _split_of_file(names[-1], named), label))
     if any(source.split for source in sources) and not config.labels:
         sources = [source if source.split else _outside_splits(root, source) for source in sources]
     kind = "class folders" if any(labels) else "folder"
-    return Layout(f"{kind} of {'videos' if video else 'clouds'}", sources, None, ignored, stored_labels=True)
+    layout = Layout(
+        f"{kind} of {'videos' if video else 'clouds'}", sources, None, ignored, stored_labels=True
+    )
+    if notes := [path[start:] for path in ignored if may_matter(os.path.basename(path))]:
+        layout.note = f"not reading {', '.join(notes[:3])}{' and others' * (len(notes) > 3)}, taken for notes"
+        layout.note += (
+            "" if config.labels else f"; a table of labels or splits is given with {option('labels')}"
+        )
+    return layout
 
 
 def _outside_splits(root: Path, source: Source) -> Source:
@@ -92,7 +103,7 @@ def _find(root: Path, config: DataConfig, video: bool) -> tuple[list[str], list[
         prefix = os.path.join(folder, "")
         names = [name for name in names if prefix + name != table]
         if not video:
-            used = [name for name in names if _is_cloud(name)]
+            used = point_files(names) + [name for name in names if suffix(name) in _UNSUPPORTED]
             found += [prefix + name for name in used]
         elif (used := [name for name in names if MSR_NAME.fullmatch(name)]) or _are_videos(
             prefix, used := frame_names(names), config
@@ -102,10 +113,6 @@ def _find(root: Path, config: DataConfig, video: bool) -> tuple[list[str], list[
             found.append(folder)
         ignored += [prefix + name for name in sorted(set(names).difference(used))]
     return found, ignored
-
-
-def _is_cloud(name: str) -> bool:
-    return (suffix(name) in PARSERS or suffix(name) in _UNSUPPORTED) and not is_note(name)
 
 
 def _are_videos(prefix: str, names: list[str], config: DataConfig) -> bool:

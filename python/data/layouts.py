@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from . import video_benchmarks
+from . import benchmarks, video_benchmarks
 from .config import DEFAULTS, DataConfig
-from .depth_videos import MSR_NAME, NTU_NAME
-from .files import is_note, listing, suffix
+from .depth_videos import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
+from .files import listing, point_files
 from .folders import folder_layout
-from .formats import PARSERS
+from .label_table import apply_labels
 from .sources import Layout, Source
 
-Split = Literal["train", "test", "all"]
+Split = Literal["train", "val", "test", "all"]
 PathLike = str | os.PathLike[str]
 
 
@@ -21,12 +21,12 @@ def recognise(data: PathLike, config: DataConfig, video: bool) -> Layout:
     path = Path(os.path.abspath(data))
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
-    benchmark = _video_benchmark(path)
-    if not video and (benchmark or _is_benchmark_video(path)):
-        raise ValueError(f"{path} holds videos, but single clouds are expected here")
-    if not path.is_dir():
-        return Layout("file", [Source(str(path))], stored_labels=True)
-    return benchmark or folder_layout(path, config, video)
+    if not video and _is_benchmark_video(path):
+        raise ValueError(f"{path} is a video, but single clouds are expected here")
+    if not path.is_dir() or _is_benchmark_video(path):
+        return Layout("video" if video else "file", [Source(str(path))], stored_labels=True)
+    layout = _benchmark(path, config, video) or folder_layout(path, config, video)
+    return apply_labels(layout, path, config) if config.labels else layout
 
 
 def has_split(path: PathLike, split: Split, config: DataConfig = DEFAULTS, *, video: bool = False) -> bool:
@@ -35,15 +35,32 @@ def has_split(path: PathLike, split: Split, config: DataConfig = DEFAULTS, *, vi
 
 def is_video_benchmark(path: PathLike) -> bool:
     """Whether this is a video benchmark or one of its videos, and so cannot be meant as clouds."""
-    return _is_benchmark_video(Path(path)) or _video_benchmark(Path(path)) is not None
+    path = Path(os.path.abspath(path))
+    return _is_benchmark_video(path) or any(_video_benchmark(*level) for level in _levels(path))
 
 
 def _is_benchmark_video(path: Path) -> bool:
-    return bool(MSR_NAME.fullmatch(path.name) or NTU_NAME.fullmatch(path.name))
+    named = MSR_NAME.fullmatch(path.name) or NTU_NAME.fullmatch(path.name) or path.name == NVGESTURE_NAME
+    return bool(named) or is_shrec(path)
 
 
-def _video_benchmark(path: Path) -> Layout | None:
-    found = (recogniser(*level) for level in _levels(path) for recogniser in video_benchmarks.RECOGNISERS)
+def _benchmark(path: Path, config: DataConfig, video: bool) -> Layout | None:
+    for root, folders, files in _levels(path):
+        layout = _video_benchmark(root, folders, files)
+        if layout and not video:
+            raise ValueError(f"{path} holds the videos of {layout.name}, but single clouds are expected here")
+        for recogniser in () if video else benchmarks.RECOGNISERS:
+            layout = layout or recogniser(root, folders, files, config)
+        if layout:
+            start = len(os.path.join(root, ""))
+            used = {source.path[start:].split(os.sep)[0] for source in layout.sources}
+            layout.ignored = [str(root / name) for name in folders + files if name not in used]
+            return layout
+    return None
+
+
+def _video_benchmark(root: Path, folders: list[str], files: list[str]) -> Layout | None:
+    found = (recogniser(root, folders, files) for recogniser in video_benchmarks.RECOGNISERS)
     return next(filter(None, found), None)
 
 
@@ -52,6 +69,6 @@ def _levels(path: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     for _ in range(4 if path.is_dir() else 0):
         folders, files = listing(path)
         yield path, folders, files
-        if len(folders) != 1 or any(suffix(name) in PARSERS and not is_note(name) for name in files):
+        if len(folders) != 1 or point_files(files):
             return
         path /= folders[0]

@@ -10,6 +10,7 @@ import numpy as np
 from .config import DEFAULTS, DataConfig
 from .formats import arrays, blame, parse
 from .formats.geometry import Geometry, finite
+from .meshes import sample_surface
 from .sampling import draw
 
 
@@ -66,7 +67,8 @@ def sample_name(path: str, item: int) -> str:
 
 def _single(geometry: Geometry, config: DataConfig) -> Sample:
     points = _some(geometry.points, "it")
-    return Sample(points, len(points))
+    surface = sample_surface(geometry, config.mesh_points)
+    return Sample(points if surface is None else surface, len(points), len(geometry.sizes))
 
 
 def _some(points: np.ndarray, name: str) -> np.ndarray:
@@ -78,4 +80,6 @@ def _some(points: np.ndarray, name: str) -> np.ndarray:
 def _existing(path: str | os.PathLike[str]) -> Path:
     if not os.path.exists(path):
         raise FileNotFoundError(f"{path}: no such file")
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"{path}: expected a file, got a folder")
     return Path(path)

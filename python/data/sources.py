@@ -21,6 +21,7 @@ class Layout:
     classes: list[str] | None = None  # in label order; by default the sources' labels, sorted
     ignored: list[str] = field(default_factory=list)
     stored_labels: bool = False  # whether labels inside files outrank the sources'
+    note: str = ""  # a choice that the user should hear of
 
     def by_split(self) -> dict[str | None, list[Source]]:
         splits: dict[str | None, list[Source]] = {}

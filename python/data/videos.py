@@ -4,23 +4,28 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted, ns
 
 from . import depth_videos
 from .config import DataConfig, option
 from .depth import pixels, read_png
-from .files import is_note, listing, suffix
-from .formats import PARSERS, arrays, blame, parse
-from .formats.geometry import finite
+from .files import suffix
+from .formats import arrays, parse
+from .formats.geometry import Geometry, finite
+from .frames import check_length, frame_files, read_each
+from .meshes import sample_surface
 from .readers import Sample
 from .sampling import thin
 
-MAX_FRAMES = 50_000
-
 
 def read_videos(path: Path, config: DataConfig, span: tuple[int, int] | None = None) -> Iterator[Sample]:
-    if path.is_dir():
+    if depth_videos.is_shrec(path):
+        yield _from_depth(*depth_videos.read_shrec(path), config)
+    elif depth_videos.NTU_NAME.fullmatch(path.name):
+        yield _from_depth(*depth_videos.read_ntu(path), config)
+    elif path.is_dir():
         yield _read_folder(path, config)
+    elif path.name == depth_videos.NVGESTURE_NAME:
+        yield _from_depth(*depth_videos.read_nvgesture(path, span), config)
     elif depth_videos.MSR_NAME.fullmatch(path.name):
         yield _from_depth(*depth_videos.read_msr(path), config)
     elif path.suffix.lower() in arrays.SUFFIXES:
@@ -29,37 +34,28 @@ def read_videos(path: Path, config: DataConfig, span: tuple[int, int] | None = N
         raise ValueError(f"a video is a folder of frames or an array in a {', '.join(arrays.SUFFIXES)} file")
 
 
-def frame_names(names: list[str]) -> list[str]:
-    """Those of a folder's files that are frames: its point files, or else its PNG images."""
-    points = [name for name in names if suffix(name) in PARSERS and not is_note(name)]
-    return points or [name for name in names if suffix(name) == ".png"]
-
-
 def _read_folder(folder: Path, config: DataConfig) -> Sample:
-    names = frame_names(listing(folder)[1])
-    _check_length(len(names))
-    if len(kinds := sorted({suffix(name) for name in names})) > 1:
-        raise ValueError(f"the frames of a video must have one format, got {' and '.join(kinds)}")
-    names = natsorted(names, alg=ns.FLOAT | ns.NOEXP | ns.IGNORECASE)  # 2 before 10, and 0.25 before 0.5
+    files = frame_files(folder)
+    if suffix(files[0].name) == ".png":
+        return _from_depth(read_each(files, read_png), (), config)
+    return _from_points(read_each(files, lambda file: _frame_points(parse(file, config), config)), config)
 
-    def frames() -> Iterator[np.ndarray]:
-        for name in names:
-            with blame(name):
-                yield read_png(folder / name) if kinds == [".png"] else parse(folder / name, config).points
 
-    return _from_depth(frames(), (), config) if kinds == [".png"] else _from_points(frames(), config)
+def _frame_points(geometry: Geometry, config: DataConfig) -> np.ndarray:
+    surface = sample_surface(geometry, config.frame_points)
+    return geometry.points if surface is None else surface
 
 
 def _read_array(path: Path, config: DataConfig) -> Iterator[Sample]:
     with arrays.open_array(path, config) as (array, labels):
         if arrays.rank(array) == 3:
-            _check_length(len(array))
+            check_length(len(array))
             if array.ndim == 3 and array.shape[2] > arrays.MAX_COLUMNS and not config.xyz_columns:
                 yield _from_depth(array, (), config)
             else:
                 yield _from_points(arrays.unstack(array, config), config)
         elif arrays.rank(array) == 4 and len(array):
-            _check_length(array.shape[1])
+            check_length(array.shape[1])
             stack = zip(arrays.stack_labels(labels, len(array)), arrays.unstack(array, config), strict=True)
             for i, (label, video) in enumerate(stack):
                 yield _from_points(video, config)._replace(item=i, label=label)
@@ -85,15 +81,8 @@ def _collect(frames: Iterable[np.ndarray], config: DataConfig) -> Sample:
     for frame in frames:
         kept.append(thin(frame, config.frame_points, rng))
         stored += len(frame)
-        _check_length(len(kept))
+        check_length(len(kept))
     if not stored:
         within = f" within {option('depth_range')}" if config.depth_range else ""
         raise ValueError(f"no frame has a point{within}")
     return Sample(np.concatenate(kept), stored, counts=tuple(map(len, kept)))
-
-
-def _check_length(frames: int) -> None:
-    if frames > MAX_FRAMES:
-        raise ValueError(
-            f"the video has more than {MAX_FRAMES:,} frames, which is the limit; cut it into parts"
-        )

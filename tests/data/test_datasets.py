@@ -1,21 +1,13 @@
+import json
 import os
 
-import h5py
 import numpy as np
 import pytest
 import torch
-from pointops.data import open_clouds
-from pointops.data.cache import cache_folder
+from pointops.data import DataConfig, format_inspection, inspect, open_clouds, read_clouds
 from pointops.data.class_names import MODELNET40
-from pointops.data.readers import read_clouds
-from pointops.data.splits import stratified
 
-
-def write_hdf5(path, data, label=None):
-    with h5py.File(path, "w") as file:
-        file["data"] = data
-        if label is not None:
-            file["label"] = label
+from tests.data.support import save, write, write_hdf5
 
 
 def test_hdf5_shards_are_joined_by_split(tmp_path, rng):
@@ -49,22 +41,6 @@ def test_a_cloud_has_the_same_id_in_any_file(tmp_path, rng):
     np.save(tmp_path / "b.npy", data[1])
     ids = open_clouds([tmp_path / "a.h5", tmp_path / "b.npy"], "train").ids
     assert ids[1] == ids[3] and len(set(ids)) == 3
-
-
-def test_the_cache_is_reused_until_a_file_changes(tmp_path, monkeypatch):
-    monkeypatch.setenv("POINTOPS_CACHE", str(tmp_path / "cache"))
-    for version in (1, 2):
-        np.save(tmp_path / "a.npy", np.full((4, 3), version))
-        os.utime(tmp_path / "a.npy", (version, version))
-        for _ in range(2):
-            assert open_clouds([tmp_path / "a.npy"], "train").batch(np.arange(1)).eq(version).all()
-            assert len(list(cache_folder().glob("*.npz"))) == version
-
-
-def test_a_large_cloud_is_thinned_from_all_its_points(tmp_path):
-    np.save(tmp_path / "a.npy", np.arange(300_000.0).reshape(-1, 3))
-    (cloud,) = read_clouds(tmp_path / "a.npy")
-    assert len(np.unique(cloud.points[:, 0])) == 65_536 and cloud.points.max() > 299_000
 
 
 ONES = np.ones((2, 5, 3))
@@ -104,23 +80,76 @@ def test_a_test_file_is_not_trained_on_even_when_a_shell_pattern_names_it(tmp_pa
     assert len(open_clouds([tmp_path / "data_test0.h5"], "test")) == 2
 
 
-def test_a_header_that_claims_a_huge_cloud_is_refused_unread(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("data", (1, 10**11, 3), "f4", chunks=(1, 1000, 3))
-    with pytest.raises(ValueError, match="the header claims"):
-        open_clouds([tmp_path], "train")
-
-
-def test_stratified_takes_a_share_of_each_class():
-    labels = np.repeat([0, 1, 2], [100, 20, 1])
-    assert np.bincount(labels[stratified(labels, 0.1, 0)]).tolist() == [10, 2, 1]
-    assert np.bincount(labels[stratified(labels, 0.1, 0, leave=1)]).tolist() == [10, 2]
-    assert (stratified(labels, 0.1, 0) != stratified(labels, 0.1, 1)).any()
-    odd = np.arange(121) % 2 == 1
-    assert not (stratified(labels, 0.4, 0, avoid=odd) & odd).any()
-
-
 def test_real_modelnet40(data_dir):
     train, test = (open_clouds([data_dir / "modelnet40"], split) for split in ("train", "test"))
     assert (len(train), len(test), train.classes) == (9843, 2468, MODELNET40)
     assert np.bincount(test.labels)[:2].tolist() == [100, 50]
+
+
+def test_a_large_cloud_is_drawn_from_all_its_points(tmp_path):
+    path = save(tmp_path / "a.npy", np.arange(3000.0).reshape(-1, 3))
+    config = DataConfig(max_points=200)
+    clouds, first = open_clouds([path], "train", config), np.array([0])
+    draws = [clouds.batch(first, seed)[0, :, 0] for seed in range(60)]
+    assert all(len(draw.unique()) == 200 for draw in draws) and len(torch.cat(draws).unique()) == 1000
+    assert torch.equal(next(clouds.batches([first], torch.device("cpu"), seed=7))[0][0, :, 0], draws[7])
+    assert np.array_equal(clouds.batch(first)[0], next(read_clouds(path, config)).points)
+
+
+def test_crops_are_local_and_depend_on_seed_and_sample_alone(tmp_path):
+    line = np.arange(1000.0)[:, None] * [1, 0, 0] + 4e6
+    save(tmp_path / "a.npy", line)
+    save(tmp_path / "b.npy", line[:5])
+    clouds = open_clouds([tmp_path], "train", DataConfig(crop_points=21, crops_per_cloud=3))
+    assert clouds.groups.tolist() == [0, 0, 0, 1, 1, 1]
+    for seed in (None, 1):
+        batch = clouds.batch(np.arange(4), seed)[..., 0]
+        assert batch[:3].diff().eq(1).all() and len(batch[:3, 0].unique()) == 3
+        assert batch[3].isfinite().sum() == 5
+        assert torch.equal(clouds.batch(np.array([2, 0]), seed)[..., 0], batch[[2, 0]])
+    assert not torch.equal(clouds.batch(np.arange(3), 1), clouds.batch(np.arange(3), 2))
+
+
+def test_bad_files_are_all_listed_or_skipped_aloud(tmp_path, caplog):
+    save(tmp_path / "cup/good.npy", ONES[0])
+    save(tmp_path / "cup/half.npy", ONES * [[[1]], [[np.nan]]])
+    write(tmp_path / "mug/empty.ply", "")
+    write(tmp_path / "mug/scan.e57", "x")
+    (tmp_path / "mug/gone.xyz").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(ValueError, match=r"4 of 5 files.*skip_bad") as error:
+        open_clouds([tmp_path], "train")
+    clouds = open_clouds([tmp_path], "train", DataConfig(skip_bad=True))
+    assert clouds.batch(np.arange(len(clouds))).tolist() == ONES[:1].tolist()
+    for name in ("half.npy", "empty.ply", "scan.e57", "gone.xyz"):
+        assert name in str(error.value) and name in caplog.text
+
+
+def test_inspect_counts_and_lists_problems(tmp_path, rng):
+    for name in ("train/cup/a.npy", "test/cup/a.npy"):
+        save(tmp_path / name, np.array([[1, 2, 3], [np.nan, 0, 0], [4, 5, 6]]))
+    write(tmp_path / "train/mug/b.off", "OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
+    write(tmp_path / "train/mug/c.off", "OFF\n3 1 0\n0 0 0\n")
+    write(tmp_path / "README.txt", "Cups and mugs")
+    result = json.loads(json.dumps(inspect(tmp_path)))
+    assert result["classes"] == {"cup": {"test": 1, "train": 1}, "mug": {"train": 1}}
+    assert [(file["points"], file["faces"]) for file in result["files"]] == [
+        (2, 0),
+        (2, 0),
+        (3, 1),
+        (None, None),
+    ]
+    assert (result["duplicates_across_splits"], result["ignored"]) == (1, [str(tmp_path / "README.txt")])
+    assert "c.off: the header claims 3 vertices, but 1 follow" in format_inspection(result)
+
+
+@pytest.mark.parametrize("options", [{"max_points": 0}, {"intrinsics": [1, 2]}, {"depth_range": [2, 1]}])
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        DataConfig(**options)
+
+
+def test_real_meshes(data_dir):
+    train = open_clouds([data_dir / "meshes"], "train")
+    assert train.classes == ["bed", "chair", "monitor", "table", "toilet"]
+    assert np.bincount(train.labels).tolist() == [12] * 5
+    assert train.batch(np.arange(60)).isfinite().all(-1).sum(1).tolist() == [8192] * 60

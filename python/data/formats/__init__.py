@@ -6,20 +6,38 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..config import DataConfig
-from . import arrays
+from . import arrays, tables
 from .geometry import Geometry
-from .tables import read_table
+from .las import read_las
+from .obj import read_obj
+from .off import read_off
+from .pcd import read_pcd
+from .ply import read_ply
+from .raw import read_raw
+from .stl import read_stl
 
 PARSERS: dict[str, Callable[[Path, DataConfig], Geometry]] = {
     **dict.fromkeys(arrays.SUFFIXES, arrays.read_array),
-    ".xyz": read_table,
+    **dict.fromkeys(tables.SUFFIXES, tables.read_table),
+    **dict.fromkeys((".las", ".laz"), read_las),
+    ".bin": read_raw,
+    ".obj": read_obj,
+    ".off": read_off,
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".stl": read_stl,
 }
 
 
 def parse(path: Path, config: DataConfig) -> Geometry:
     if path.suffix.lower() not in PARSERS:
         raise ValueError(f"expected a file that ends in {', '.join(PARSERS)}")
-    return PARSERS[path.suffix.lower()](path, config)
+    if not path.is_file():
+        raise ValueError("it is not a regular file")
+    points, _, corners = geometry = PARSERS[path.suffix.lower()](path, config)
+    if len(corners) and not 0 <= corners.min() <= corners.max() < len(points):
+        raise ValueError(f"a face refers to a vertex that is not among its {len(points):,}")
+    return geometry
 
 
 @contextmanager
@@ -30,9 +48,9 @@ def blame(path: Path | str) -> Iterator[None]:
     """
     try:
         yield
-    except (ImportError, MemoryError):
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # the panics of parsers written in Rust are not Exceptions
         if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
             raise
         cause = getattr(error, "strerror", None) or str(error)

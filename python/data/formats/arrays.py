@@ -145,6 +145,14 @@ def _open_hdf5(path: Path, config: DataConfig) -> Iterator[Opened]:
         names: list[str] = []
         file.visititems(lambda name, item: names.append(name) if isinstance(item, h5py.Dataset) else None)
         array = file[_choose(names, config)]
-        if array.size and not array.is_virtual and not array.id.get_storage_size():
-            raise ValueError(f"the header claims shape {array.shape}, but nothing was written")
+        if array.size and not array.is_virtual and not _is_written(array):
+            raise ValueError(f"the header claims shape {array.shape}, but not all of it was written")
         yield array, file["label"] if "label" in names else None
+
+
+def _is_written(array: h5py.Dataset) -> bool:
+    """HDF5 reads what was never written as zeros."""
+    if array.chunks is None:
+        return array.id.get_storage_size() > 0
+    needed = math.prod(math.ceil(size / chunk) for size, chunk in zip(array.shape, array.chunks, strict=True))
+    return array.id.get_num_chunks() >= needed

@@ -54,3 +54,8 @@ def finite(points: np.ndarray) -> np.ndarray:
     points = as_float(points)
     present = np.isfinite(points)
     return points if present.all() else points[present.all(1)]
+
+
+def check_end(more: object) -> None:
+    if more:
+        raise ValueError("it holds more data than its header announces")

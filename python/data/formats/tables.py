@@ -1,17 +1,80 @@
-"""Text tables."""
+"""Text tables, as people and programs save them."""
 
-import warnings
+import math
+import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from ..config import DataConfig
-from .arrays import coordinates
-from .geometry import Geometry
+from ..config import DataConfig, option
+from .dialect import MISSING, NUMBERS, Dialect, cells, count_in, is_blank, sniff
+from .geometry import Geometry, check_count
+from .text import line_blocks
+
+SUFFIXES = (".xyz", ".xyzn", ".xyzrgb", ".pts", ".txt", ".csv", ".tsv", ".asc")
+_NOT_PLAIN = {"point": re.compile(r"[,'\u2019\s]"), "comma": re.compile(r"[.'\u2019\s]")}
 
 
 def read_table(path: Path, config: DataConfig) -> Geometry:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # an empty file is the caller's to report
-        table = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")
-    return Geometry(coordinates(table, config) if len(table) else np.empty((0, 3)))
+    blocks = line_blocks(path)
+    first = next(blocks) + next(blocks, [])
+    if (dialect := sniff(first, config)) is None:
+        if not all(map(is_blank, chain.from_iterable(blocks))):
+            raise ValueError("expected rows of numbers within its first megabyte")
+        return Geometry(np.empty((0, 3)))
+    parts, number, total = [], dialect.start + 1, 0
+    for lines in chain([first[dialect.start :]], blocks):
+        plain = _plain_rows(lines, dialect)
+        parts.append(_any_rows(lines, number, dialect) if plain is None else plain)
+        number, total = number + len(lines), total + len(parts[-1])
+        check_count(total)
+    if dialect.count not in (None, total):
+        raise ValueError(
+            f"its count line claims {dialect.count:,} points, but {total:,} follow; is it truncated?"
+        )
+    return Geometry(np.concatenate(parts))
+
+
+def _plain_rows(lines: list[str], dialect: Dialect) -> np.ndarray | None:
+    """The quick way, for lines of nothing but plain numbers."""
+    if dialect.decimal == "comma":
+        if dialect.separator == "," or any("." in line for line in lines):
+            return None
+        lines = [line.replace(",", ".") for line in lines]
+    if all(map(is_blank, lines)):
+        return None
+    try:
+        table = np.loadtxt(lines, delimiter=dialect.separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return table[:, dialect.columns] if table.shape[1] == dialect.width else None
+
+
+def _any_rows(lines: list[str], first_number: int, dialect: Dialect) -> np.ndarray:
+    values = []
+    for number, line in enumerate(lines, first_number):
+        if is_blank(line) or (dialect.header and line.strip("\ufeff \r\n") == dialect.header.strip(" \r\n")):
+            continue
+        row = cells(line, dialect.separator)
+        if dialect.count is not None and (count := count_in(row)) is not None:  # a PTS file's next scan
+            dialect.count += count
+            continue
+        if len(row) < dialect.width or any(row[dialect.width :]):
+            raise ValueError(f"line {number} has {len(row)} columns, but the first rows have {dialect.width}")
+        values += [_value(row[column], number, dialect.decimal) for column in dialect.columns]
+    return np.array(values).reshape(-1, 3)
+
+
+def _value(cell: str, number: int, decimal: str | None) -> float:
+    mark = decimal or "point"
+    if NUMBERS[mark].fullmatch(cell) and (decimal or "," not in cell):
+        return float(_NOT_PLAIN[mark].sub("", cell).replace(",", ".").replace("\u2212", "-"))
+    if cell.lower() in MISSING:
+        return math.nan
+    if any(pattern.fullmatch(cell) for pattern in NUMBERS.values()):
+        raise ValueError(
+            f"line {number}: the decimal mark of '{cell}' is unclear; "
+            f"use one throughout, or set {option('decimal')} to point or comma"
+        )
+    raise ValueError(f"line {number}: '{cell[:40]}' is not a number")

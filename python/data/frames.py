@@ -1,0 +1,50 @@
+"""The files that are the frames of one video."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from .files import listing, point_files, suffix
+from .formats import blame
+
+MAX_FRAMES = 50_000
+
+
+def frame_names(names: list[str]) -> list[str]:
+    """Those of a folder's files that are frames: its point files, or else its PNG images."""
+    points = point_files(names)
+    images = [name for name in names if suffix(name) == ".png"]
+    # A file or two of time stamps or calibration among depth images do not make a video of tables.
+    only_text = all(suffix(name) in (".txt", ".csv") for name in points)
+    return images if not points or (only_text and 2 * len(points) < len(images)) else points
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """In the order of their numbers: 2 before 10, and 0.25 before 0.5."""
+    names = frame_names(listing(folder)[1])
+    check_length(len(names))
+    if len(kinds := sorted({suffix(name) for name in names})) != 1:
+        raise ValueError(f"expected frames of one format, got {' and '.join(kinds) or 'none'}")
+    return sorted((folder / name for name in names), key=_numbers)
+
+
+def _numbers(file: Path) -> list[str | Decimal]:
+    parts = re.split(r"(\d+(?:\.\d+)?)", file.stem.lower())
+    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def read_each(files: list[Path], read: Callable[[Path], np.ndarray]) -> Iterator[np.ndarray]:
+    for file in files:
+        with blame(file.name):
+            frame = read(file)
+        yield frame
+
+
+def check_length(frames: int) -> None:
+    if frames > MAX_FRAMES:
+        raise ValueError(
+            f"the video has more than {MAX_FRAMES:,} frames, which is the limit; cut it into parts"
+        )

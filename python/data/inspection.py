@@ -1,0 +1,115 @@
+"""What a dataset holds, and what is wrong with it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .cache import Store
+from .config import DEFAULTS, DataConfig
+from .datasets import label_samples
+from .layouts import PathLike, recognise
+
+UNLABELLED = "(unlabelled)"
+MAX_LISTED = 10
+
+
+def inspect(data: PathLike, config: DataConfig = DEFAULTS, video: bool = False) -> dict[str, Any]:
+    """Read every file and describe the dataset in JSON types. Bad files are listed, not raised.
+
+    Each of `files` has its `points` (finite, as stored), `faces` and, for videos, `frames`, summed over
+    its `samples`; or a `problem`.
+    """
+    layout = recognise(data, config, video)
+    store = Store(list(layout.by_split().values()), config, video)
+    records = store.records
+    labels, classes = label_samples(layout, store)
+    splits = [store.sources[i].split or "all" for i in records["source"].tolist()]
+    counts: dict[str, Counter[str]] = {name: Counter() for name in classes or ()}
+    for label, split in zip([] if labels is None else labels.tolist(), splits, strict=False):
+        counts.setdefault(classes[label] if classes and label >= 0 else UNLABELLED, Counter())[split] += 1
+    homes = Counter(identity for identity, _ in set(zip(records["id"].tolist(), splits, strict=True)))
+    return {
+        "path": str(data),
+        "layout": layout.name,
+        "note": layout.note or None,
+        "video": video,
+        "samples": len(records),
+        "splits": dict(Counter(splits)),
+        "classes": {name: dict(count) for name, count in counts.items()},
+        "groups": len({source.group for source in store.sources if source.group}),
+        "points": _spread(records["stored"] / np.maximum(records["frames"], 1)),
+        "frames": _spread(records["frames"]) if video else None,
+        "duplicates": len(records) - len(homes),
+        "duplicates_across_splits": sum(count > 1 for count in homes.values()),
+        "problems": sum(map(bool, store.problems)),
+        "ignored": layout.ignored,
+        "files": _files(store, video),
+    }
+
+
+def format_inspection(result: dict[str, Any]) -> str:
+    noun = "videos" if result["video"] else "clouds"
+    splits = [f"{count:,} {split}" for split, count in result["splits"].items() if split != "all"]
+    lines = [f"{result['path']}: {result['layout']}", *filter(None, [result["note"]])]
+    lines.append(f"{noun}: {result['samples']:,} ({', '.join(splits) or 'no splits'})")
+    for key, title in (
+        ("frames", "frames per video"),
+        ("points", f"points per {'frame' if result['video'] else 'cloud'}"),
+    ):
+        if spread := result[key]:
+            lines.append(f"{title}: {spread['min']:,} to {spread['max']:,}, median {spread['median']:,}")
+    if meshes := sum(bool(file["faces"]) for file in result["files"]):
+        lines.append(f"meshes, whose points above are their vertices: {meshes:,}")
+    if result["groups"]:
+        lines.append(f"groups: {result['groups']:,}")
+    if result["duplicates"]:
+        lines.append(
+            f"copies of other {noun}: {result['duplicates']:,}; "
+            f"in more than one split: {result['duplicates_across_splits']:,}"
+        )
+    lines += (
+        ["", *_class_table(result["classes"], list(result["splits"]))] if result["classes"] else ["no labels"]
+    )
+    if ignored := result["ignored"]:
+        lines += ["", f"ignored: {len(ignored):,}", *(f"  {path}" for path in ignored[:MAX_LISTED])]
+        lines += ["  ..."] * (len(ignored) > MAX_LISTED)
+    lines += ["", f"problems: {result['problems']:,}"]
+    lines += [f"  {file['path']}: {file['problem']}" for file in result["files"] if file["problem"]]
+    return "\n".join(lines)
+
+
+def _files(store: Store, video: bool) -> list[dict[str, Any]]:
+    records, count = store.records, len(store.sources)
+    samples = np.bincount(records["source"], minlength=count).tolist()
+    points, faces, frames = (
+        np.bincount(records["source"], records[name], count).astype(np.int64).tolist()
+        for name in ("stored", "faces", "frames")
+    )
+    return [
+        {
+            "path": source.path,
+            "split": source.split,
+            "samples": samples[i],
+            "points": None if problem else points[i],
+            "faces": None if problem else faces[i],
+            "frames": frames[i] if video and not problem else None,
+            "problem": problem or None,
+        }
+        for i, (source, problem) in enumerate(zip(store.sources, store.problems, strict=True))
+    ]
+
+
+def _spread(values: np.ndarray) -> dict[str, int] | None:
+    if not len(values):
+        return None
+    return {"min": round(values.min()), "median": round(np.median(values)), "max": round(values.max())}
+
+
+def _class_table(classes: dict[str, dict[str, int]], splits: list[str]) -> list[str]:
+    rows = [
+        ("class", splits),
+        *((name, [f"{count.get(split, 0):,}" for split in splits]) for name, count in classes.items()),
+    ]
+    width = max(len(name) for name, _ in rows)
+    return [name.ljust(width) + "".join(cell.rjust(9) for cell in cells) for name, cells in rows]

@@ -1,0 +1,88 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pointops.data import DataConfig, cache, chunks, open_clouds
+
+from tests.data.support import save
+
+COUNT = 40
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("POINTOPS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "CHUNK_SOURCES", 2)
+    for i in range(COUNT):
+        save(tmp_path / f"data/{i:02}.npy", np.eye(3) * i)
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The names of the files that are parsed."""
+    names, read = [], chunks.read_samples
+    monkeypatch.setattr(
+        chunks, "read_samples", lambda path, config: names.append(path.name) or read(path, config)
+    )
+    return names
+
+
+def values(folder, **options):
+    clouds = open_clouds([folder], "train", DataConfig(**options))
+    return clouds.batch(np.arange(len(clouds)))[:, 0, 0].tolist()
+
+
+def test_only_what_changed_is_parsed_again(folder, parsed):
+    assert values(folder) == values(folder, max_points=9) == list(range(COUNT))
+    assert len(parsed) == len(os.listdir(folder)) == COUNT
+    before = (folder / "07.npy").stat()
+    save(folder / "07.npy", np.eye(3) * 70)
+    os.utime(folder / "07.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (folder / "00.npy").unlink()
+    assert values(folder) == [70 if i == 7 else i for i in range(1, COUNT)]
+    assert len(parsed) < 2 * COUNT - 5
+    assert values(folder, xyz_columns=[2, 1, 3]) == [0] * (COUNT - 1)
+
+
+def test_an_interrupted_build_goes_on_where_it_stopped(folder, parsed, monkeypatch):
+    read = chunks.read_samples
+
+    def interrupt(path, config):
+        if path.name == "35.npy":
+            raise KeyboardInterrupt
+        return read(path, config)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(chunks, "read_samples", interrupt)
+        values(folder)
+    assert values(folder) == list(range(COUNT))
+    assert parsed.count("00.npy") == 1
+
+
+def test_concurrent_runs_share_the_work(folder, parsed):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(values, [folder] * 4)) == [list(range(COUNT))] * 4
+    assert len(parsed) == COUNT
+
+
+def test_workers_build_the_same_cache(folder, parsed, monkeypatch):
+    monkeypatch.setattr(cache, "PARALLEL_BYTES", 0)
+    monkeypatch.setattr(cache, "MAX_WORKERS", 2)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    assert values(folder) == list(range(COUNT)) and not parsed
+
+
+def test_a_damaged_cache_is_rebuilt(folder):
+    for pattern in ("*.rows", "*.npz"):
+        values(folder)
+        os.truncate(next(Path(cache.cache_folder()).glob(pattern)), 10)
+        assert values(folder) == list(range(COUNT))
+
+
+def test_an_unusable_cache_folder_names_the_variable(folder, monkeypatch):
+    monkeypatch.setenv("POINTOPS_CACHE", str(folder / "00.npy" / "cache"))
+    with pytest.raises(OSError, match="POINTOPS_CACHE"):
+        values(folder)
