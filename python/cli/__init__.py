@@ -8,12 +8,14 @@ from types import ModuleType
 
 COMMANDS = {
     "demo": "pretrain, fine-tune and evaluate on generated shapes",
+    "inspect": "say what a dataset holds, and which files cannot be read",
     "pretrain": "learn an encoder from clouds without labels",
     "finetune": "train a classifier or fit a probe, on an encoder or from scratch",
     "resume": "continue a run from its last checkpoint",
     "evaluate": "score a classifier on labelled data",
     "predict": "classify the clouds in some files",
     "embed": "save a feature vector for each cloud",
+    "explain": "write an HTML report on what a run has learned",
     "import": "turn a Point-MAE or ExpPoint-MAE checkpoint into a run",
 }
 

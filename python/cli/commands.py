@@ -8,9 +8,10 @@ from jsonargparse import ArgumentParser
 
 from .. import report, training
 from ..data.layouts import Split
+from ..report.study import LIMIT, Axis
 from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig, ReadingConfig
 from ..training.presets import presets_for
-from .printing import print_json, print_predictions, print_scores
+from .printing import print_inspection, print_json, print_predictions, print_scores
 
 
 class Command(NamedTuple):
@@ -49,6 +50,11 @@ def _labels(parser: ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="FILE.csv", help="Short for --data_options.labels.")
 
 
+def _reading(parser: ArgumentParser) -> None:
+    _labels(parser)
+    parser.add_class_arguments(ReadingConfig)
+
+
 def _recipe(parser: ArgumentParser, command: str, options: type) -> None:
     _new_run(parser)
     parser.add_argument(
@@ -62,14 +68,20 @@ def _recipe(parser: ArgumentParser, command: str, options: type) -> None:
 def _trained(parser: ArgumentParser) -> None:
     parser.add_argument("run", help="A run's folder.")
     parser.add_argument("--accelerator", type=Accelerator, default="auto", help="Where to compute.")
-    _labels(parser)
-    parser.add_class_arguments(ReadingConfig)
+    _reading(parser)
 
 
 def _demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", help="A new folder for the results; by default pointops-demo."
     )
+    parser.add_argument("--video", type=bool, default=False, help="PointCMP on moving shapes instead.")
+
+
+def _inspect(parser: ArgumentParser) -> None:
+    parser.add_argument("data", help="A dataset or file.")
+    parser.add_argument("--video", type=bool, default=False, help="The samples are videos.")
+    _reading(parser)
 
 
 def _pretrain(parser: ArgumentParser) -> None:
@@ -112,6 +124,18 @@ def _embed(parser: ArgumentParser) -> None:
     parser.add_argument("--split", type=Split, default="all", help="The part of the data.")
 
 
+def _explain(parser: ArgumentParser) -> None:
+    _trained(parser)
+    parser.add_argument("data", help="A dataset, with or without labels, or one file.")
+    parser.add_argument("--out", required=True, metavar="FILE.html", help="It must not exist.")
+    parser.add_argument("--compare", nargs="+", metavar="RUN", help="Other runs to show beside it.")
+    parser.add_argument("--figures", metavar="DIR", help="Also save each figure as PNG, PDF and numbers.")
+    parser.add_argument("--limit", type=int, default=LIMIT, help="Use at most so many samples.")
+    parser.add_argument(
+        "--up", type=Axis, help="The data's vertical axis: by default z, or -y for depth images."
+    )
+
+
 def _import(parser: ArgumentParser) -> None:
     parser.add_argument("checkpoint", help="A .pth or .pt file, pretrained or fine-tuned.")
     _new_run(parser)
@@ -121,11 +145,13 @@ def _import(parser: ArgumentParser) -> None:
 
 COMMANDS = {
     "demo": Command(_demo, report.demo, print_scores),
+    "inspect": Command(_inspect, training.inspect, print_inspection),
     "pretrain": Command(_pretrain, training.pretrain),
     "finetune": Command(_finetune, training.finetune),
     "resume": Command(_resume, training.resume),
     "evaluate": Command(_evaluate, training.evaluate, print_scores),
     "predict": Command(_predict, training.predict, print_predictions),
     "embed": Command(_embed, training.embed),
+    "explain": Command(_explain, report.explain),
     "import": Command(_import, training.import_checkpoint),
 }

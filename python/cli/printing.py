@@ -5,10 +5,17 @@ from typing import Any
 
 from lightning_fabric.utilities import rank_zero_only
 
+from ..data import format_inspection
+
 
 @rank_zero_only
 def print_json(result: Any) -> None:
     print(json.dumps(result))
+
+
+@rank_zero_only
+def print_inspection(result: dict[str, Any]) -> None:
+    print(format_inspection(result))
 
 
 @rank_zero_only

@@ -140,6 +140,7 @@ class FinetuneConfig(TrainConfig):
         linear_penalty: The probe's L2 penalty, 1/C in scikit-learn's terms.
         knn: Classify the frozen backbone's features by so many nearest neighbours instead of fine-tuning.
         control: Repeat the run without pretraining, in RUN/control, and compare the two.
+        cka: After each epoch, log how similar each layer still is to the pretrained encoder's.
     """
 
     batch_size: int = 32
@@ -153,6 +154,7 @@ class FinetuneConfig(TrainConfig):
     linear_penalty: float = 5.0
     knn: int | None = None
     control: bool = False
+    cka: bool = False
     head: HeadConfig = field(default_factory=HeadConfig)
 
     def __post_init__(self) -> None:

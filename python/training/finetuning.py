@@ -37,6 +37,8 @@ def finetune(
         source.check_fits(recipe)
     elif recipe.control:
         raise ValueError("control compares a pretrained encoder with none, so it needs --encoder")
+    elif recipe.cka:
+        raise ValueError("cka compares the backbone with a pretrained one, so it needs --encoder")
     if recipe.blocks and recipe.video:
         raise ValueError("blocks truncates a transformer, and videos use PSTNet")
     recipe.model.depth = recipe.blocks or recipe.model.depth
@@ -57,6 +59,9 @@ def finetune(
     if recipe.control and not len(samples.validation) and not has_test:
         raise ValueError(f"{data} has no test split to compare with the control on; add --validation 0.2")
     train = fit_to_data(recipe, clouds.subset(samples.train), source, engine)
+
+    if recipe.cka and len(train) < 4:
+        raise ValueError(f"cka needs at least 4 samples to train on, got {len(train)}")
 
     description = describe(recipe, [data], clouds.classes, len(train), source, preset)
     start_run(run, description, samples, source, engine)

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from ..data import Clips, Clouds
 from ..models import Classifier, Task
 from .config import FinetuneConfig, TrainConfig
+from .drift import drift
 from .engine import Engine, seed_torch
 from .inference import accuracy
 from .run import Progress, save_checkpoint, write_metrics
@@ -151,6 +152,8 @@ class Loop:
                 for buffer in self.task.buffers():
                     torch.distributed.broadcast(buffer, 0)
             means["validation_accuracy"] = accuracy(self.task, self.validation, engine)
+        if isinstance(self.config, FinetuneConfig) and self.config.cka:
+            means |= drift(self.run, self.task, self.train, engine.device)
         lr = learning_rate(progress.step - 1, self.steps, self.config)
         progress.history.append({"epoch": epoch + 1, "step": progress.step, "lr": lr, **means})
         progress.sums, progress.finished = {}, progress.step == self.steps
@@ -163,7 +166,7 @@ class Loop:
 
         speed, _ = means.pop("clouds_per_second"), means.pop("data_wait")
         left = tqdm.format_interval(means.pop("seconds") * (self.config.epochs - epoch - 1))
-        scores = "  ".join(f"{name} {value:.4g}" for name, value in means.items())
+        scores = "  ".join(f"{name} {value:.4g}" for name, value in means.items() if "cka_" not in name)
         engine.say(f"epoch {epoch + 1}/{self.config.epochs}  {scores}  {speed:.0f} clouds/s  {left} left")
 
     def _agree(self) -> tuple[int, bool, bool]:

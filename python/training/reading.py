@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data import Clips, Clouds, DataConfig, open_clouds
+from ..data import Clips, Clouds, DataConfig, inspection, is_video_benchmark, open_clouds
 from ..data.layouts import Split
 from ..models import ClipConfig
 from ..models.saving import Description, read_description
@@ -15,6 +15,13 @@ from .presets import PathLike, parse
 
 def absolute(paths: Sequence[PathLike]) -> list[str]:
     return [os.path.abspath(path) for path in paths]
+
+
+def inspect(data: PathLike, *, video: bool = False, **options: Any) -> dict[str, Any]:
+    """What training would find in `data`, file by file. `options` may hold `labels` and `data_options`."""
+    return inspection.inspect(
+        data, parse(ReadingConfig, options).data_options, video or is_video_benchmark(data)
+    )
 
 
 def open_training(paths: Sequence[PathLike], config: TrainConfig, split: Split = "train") -> Clouds:

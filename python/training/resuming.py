@@ -88,7 +88,7 @@ def _control(
     run: Path, description: Description, config: FinetuneConfig, clouds: Clouds, engine: Engine
 ) -> None:
     """The same recipe, seed and samples from random weights, which have nothing worth freezing."""
-    config = replace(config, control=False, unfreeze_epoch=0)
+    config = replace(config, control=False, cka=False, unfreeze_epoch=0)
     control, description = run / "control", replace(description, encoder=None, options=asdict(config))
     samples = read_samples(run)
     if not control.exists():

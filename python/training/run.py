@@ -23,6 +23,7 @@ from ..models.saving import CONFIG_FILE, WEIGHTS_FILE, Description, weights_to_b
 STATE_FILE = "state.pt"
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FILE = "samples.npz"
+PRETRAINED_FILE = "pretrained.safetensors"  # the encoder at the start, if the run logs its CKA to that
 
 
 def _nothing() -> np.ndarray:
@@ -86,6 +87,8 @@ def create_run(run: Path, description: Description, samples: Samples, task: Task
     try:
         write_atomically(partial / CONFIG_FILE, description.to_yaml())
         write_atomically(partial / SAMPLES_FILE, npz_bytes(vars(samples)))
+        if description.options.get("cka"):
+            write_atomically(partial / PRETRAINED_FILE, weights_to_bytes(task.encoder, finished=True))
         save_checkpoint(partial, task, progress, {})
         refuse_existing(run)
         partial.rename(run)

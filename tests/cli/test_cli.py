@@ -118,3 +118,17 @@ def test_without_the_extra_help_works_and_a_command_says_how_to_install_it():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 1 and "finetune" in result.stdout
     assert result.stderr.count("\n") == 1 and "pip install '.[models]'" in result.stderr
+
+
+def test_inspect_and_explain(shapes, classifier, encoder, tmp_path, capsys):
+    (tmp_path / "a.xyz").write_text("0 0 1\n1 0 0\nnan 0 0\n")
+    (tmp_path / "b.ply").write_text("")
+    assert main(["inspect", str(tmp_path), "--json"]) == 0
+    good, bad = json.loads(capsys.readouterr().out)["files"]
+    assert (good["points"], good["problem"]) == (2, None) and bad["problem"]
+    page = tmp_path / "page.html"
+    assert (
+        main(["explain", *map(str, (classifier, shapes, "--out", page, "--limit", 16, "--compare", encoder))])
+        == 0
+    )
+    assert "CKA" in page.read_text()

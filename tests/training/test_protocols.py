@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import asdict
 
 import h5py
@@ -8,7 +9,7 @@ import torch
 import yaml
 from pointops.data import open_clouds
 from pointops.models import load, load_task
-from pointops.training import embed, evaluate, finetune, predict, pretrain
+from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
 from pointops.training.run import read_samples
 from scipy.stats import binomtest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -192,3 +193,14 @@ def test_training_learns_and_tensorboard_gets_the_metrics(shapes, tmp_path):
     events = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("loss")
     assert [event.value for event in events] == pytest.approx([row["loss"] for row in metrics(run)])
     assert asdict(load(run).encoder.preprocess.config) == options(run)["preprocess"]
+
+
+def test_cka_to_the_pretrained_encoder_falls_and_survives_its_removal(shapes, encoder, tmp_path):
+    source = shutil.copytree(encoder, tmp_path / "encoder")
+    options = MICRO | {"unfreeze_epoch": 1, "lr": 0.05}
+    plain = finetune(shapes, tmp_path / "plain", encoder=source, **options)
+    run = finetune(shapes, tmp_path / "run", encoder=source, cka=True, time_limit=0, **options)
+    shutil.rmtree(source)
+    frozen, trained = metrics(resume(run, time_limit=None))
+    assert frozen["cka_position"] == pytest.approx(1) and trained["cka_position"] < 0.9999
+    assert not changed(weights(run), weights(plain))
