@@ -77,7 +77,8 @@ def define_differentiable(
 
     def function(**methods: Callable[..., Any]) -> Any:
         members = {key: staticmethod(method) for key, method in methods.items()}
-        return type(name, (torch.autograd.Function,), {**members, "generate_vmap_rule": True}).apply
+        made: Any = type(name, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
+        return made.apply
 
     # torch.func needs the form with setup_context, which costs several times as much to call.
     record = function(forward=forward, backward=backward, jvp=jvp)

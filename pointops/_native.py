@@ -15,7 +15,7 @@ MAX_CLOUD_SIZE: int = _C.max_cloud_size
 
 # Looking the symbol up through torch's own library finds the OpenMP runtime that torch uses, if any.
 _gomp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_C.use_openmp(ctypes.cast(_gomp_parallel, ctypes.c_void_p).value)
+_C.use_openmp(_gomp_parallel and ctypes.cast(_gomp_parallel, ctypes.c_void_p).value)
 if os.environ.get("POINTOPS_ISA"):
     _C.set_isa(os.environ["POINTOPS_ISA"])
 

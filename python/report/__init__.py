@@ -1,8 +1,7 @@
 """Pictures of what a model does, and the demo."""
 
 from .explaining import explain
-from .reconstructions import plot_reconstructions
 from .study import NotApplicable, Study
 from .walkthrough import demo
 
-__all__ = ["NotApplicable", "Study", "demo", "explain", "plot_reconstructions"]
+__all__ = ["NotApplicable", "Study", "demo", "explain"]

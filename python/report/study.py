@@ -49,7 +49,7 @@ def read_data(run: Run, data: PathLike, options: dict[str, Any]) -> tuple[Clouds
     if has_split(data, "test", config, video=video):
         return read("test"), read("train") if has_split(data, "train", config, video=video) else None
     clouds, samples = read("all"), read_samples(run.path)
-    trained = np.isin(clouds.ids, np.delete(samples.ids, samples.validation))
+    trained = samples.in_training_part(clouds.ids)
     if trained.all() or not trained.any():
         return clouds, None
     return clouds.subset(np.flatnonzero(~trained)), clouds.subset(np.flatnonzero(trained))

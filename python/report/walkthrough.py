@@ -6,16 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..data import open_clouds
 from ..data.motions import write_motions
-from ..data.shapes import SHAPES, write_shapes
-from ..models import MAE, load_task
+from ..data.shapes import write_shapes
 from ..training import evaluate, finetune, pretrain
 from ..training.run import refuse_existing
 from .explaining import explain
-from .reconstructions import plot_reconstructions
+from .study import Study
 
 
 def demo(
@@ -35,12 +31,9 @@ def demo(
         epochs = max(1, epochs // 3)
 
     encoder = pretrain(data, folder / method, preset="tiny", method=method, epochs=epochs, batch_size=16)
-    if isinstance(model := load_task(encoder), MAE):
-        picture, one_of_each = (
-            folder / "reconstructions.png",
-            open_clouds([data], "test").batch(np.arange(len(SHAPES))),
-        )
-        plot_reconstructions(model, one_of_each, list(SHAPES)).savefig(picture, dpi=110)
+    if not video:
+        picture = folder / "reconstructions.png"
+        picture.write_bytes(Study(encoder, data).exhibit("reconstruction").to_bytes("png"))
         print(f"masked and reconstructed shapes: {picture}", file=sys.stderr)
     classifier = finetune(
         data, folder / "classifier", encoder=encoder, epochs=max(1, epochs // (2 if video else 4))

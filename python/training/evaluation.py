@@ -47,7 +47,7 @@ def evaluate(
         raise ValueError(f"{data} has no labels to score against; `pointops predict` needs none")
     samples = read_samples(run)
     if split == "test" and not has_split(data, "test", clouds.config, video=clouds.frames is not None):
-        fresh = np.flatnonzero(~np.isin(clouds.ids, np.delete(samples.ids, samples.validation)))
+        fresh = np.flatnonzero(~samples.in_training_part(clouds.ids))
         if 0 < len(fresh) < len(clouds):
             engine.say(f"{data} has no test split: scoring the {len(fresh)} samples that {run} held out")
             clouds = clouds.subset(fresh)

@@ -41,6 +41,10 @@ class Samples:
     seen: np.ndarray = field(default_factory=_nothing)  # everything that shaped the weights
     seen_labelled: np.ndarray = field(default_factory=_nothing)  # the part whose labels did too
 
+    def in_training_part(self, ids: np.ndarray) -> np.ndarray:
+        """Which of these belong to the run's training split, less what it held out."""
+        return np.isin(ids, np.delete(self.ids, self.validation))
+
 
 @dataclass
 class Progress:

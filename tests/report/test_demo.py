@@ -1,8 +1,7 @@
-import numpy as np
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from pointops.report import demo
-from pointops.report.reconstructions import PREDICTED, SEEN
+from pointops.report.style import BLUE, VERMILION
 
 
 def test_the_demo_scores_unseen_shapes_and_draws_beside_an_earlier_result(tmp_path, monkeypatch):
@@ -13,12 +12,9 @@ def test_the_demo_scores_unseen_shapes_and_draws_beside_an_earlier_result(tmp_pa
     assert not any((tmp_path / "pointops-demo").iterdir())
     assert (tmp_path / "pointops-demo-2" / "report.html").stat().st_size > 10_000
 
-    rows = np.array_split(imread(tmp_path / "pointops-demo-2" / "reconstructions.png")[..., :3], 3)
-    shows = [
-        [(abs(row[20:-20] - to_rgb(color)).max(-1) < 0.1).any() for color in (SEEN, PREDICTED)]
-        for row in rows
-    ]
-    assert shows == [[False, False], [True, False], [True, True]]
+    picture = imread(tmp_path / "pointops-demo-2" / "reconstructions.png")[..., :3]
+    for color in (BLUE, VERMILION):  # seen and predicted points: far more than the legend has
+        assert (abs(picture - to_rgb(color)).max(-1) < 0.1).mean() > 0.003
 
 
 def test_the_video_demo_scores_unseen_videos(tmp_path):

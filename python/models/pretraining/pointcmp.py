@@ -133,7 +133,8 @@ class PointCMP(Task[VideoEncoder]):
 
     def loss(self, views: list[Tensor], labels: Tensor | None) -> dict[str, Tensor]:
         config, state = self.config, self._predict(views[0])
-        terms, loss = {}, torch.zeros((), device=views[0].device)
+        terms: dict[str, Tensor] = {}
+        loss = torch.zeros((), device=views[0].device)
         if config.local_weight:
             terms |= self._local(state)
             loss = loss + config.local_weight * (
