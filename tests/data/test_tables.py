@@ -25,6 +25,7 @@ SAME = {
     "two scans": "1\n1.5 -2.25 3 7\n1\n1004.5 0.5 6 7\n",
     "joined files": "x,y,z\n1.5,-2.25,3\nx,y,z\n1004.5,0.5,6\n",
     "absent points": "x,y,z\n1,,2\n1.5,-2.25,3\nnan,NaN,nan\nNA,1,1\n1004.5,0.5,6\n",
+    "a row commented out": "id,x,y,z\n1,1.5,-2.25,3\n#2,9,9,9\n3,1004.5,0.5,6\n",
     "leading names": "a 1.5 -2.25 3\nb 1004.5 0.5 6\n",
 }
 REFUSED = {

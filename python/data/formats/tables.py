@@ -37,18 +37,20 @@ def read_table(path: Path, config: DataConfig) -> Geometry:
 
 
 def _plain_rows(lines: list[str], dialect: Dialect) -> np.ndarray | None:
-    """The quick way, for lines of nothing but plain numbers."""
+    """The quick way, for unquoted rows whose coordinates are plain numbers."""
     if dialect.decimal == "comma":
         if dialect.separator == "," or any("." in line for line in lines):
             return None
         lines = [line.replace(",", ".") for line in lines]
-    if all(map(is_blank, lines)):
+    lines = [line for line in lines if not is_blank(line)]
+    if not lines or any('"' in line for line in lines):
         return None
+    dtype = [(str(i), "f8" if i in dialect.columns else "U1") for i in range(dialect.width)]
     try:
-        table = np.loadtxt(lines, delimiter=dialect.separator, comments=None, ndmin=2)
+        table = np.loadtxt(lines, dtype, delimiter=dialect.separator, comments=None, ndmin=1)
     except ValueError:
         return None
-    return table[:, dialect.columns] if table.shape[1] == dialect.width else None
+    return np.stack([table[str(i)] for i in dialect.columns], 1)
 
 
 def _any_rows(lines: list[str], first_number: int, dialect: Dialect) -> np.ndarray:
