@@ -41,10 +41,11 @@ void backward(const Context& context, const GroupBackwardArgs& args, Dim dim) {
   expect_writes(args.grad_points, slots.sources * rows * dim * sizeof(T));
   expect_writes(args.grad_features, slots.sources * rows * channels * sizeof(T));
   if (args.grad_points || args.grad_features) {
+    const Readers readers(slots);
     for_each_share(context, slots, args.grad_features ? width : dim, [&](const Share share) {
       T* const to_points = share.clear<T>(args.grad_points, rows, dim);
       T* const to_features = share.clear<T>(args.grad_features, rows, channels);
-      share.for_each_list(slots, [&](const List& list) POINTOPS_LAMBDA {
+      readers.for_each_list(share.source, [&](const List& list) POINTOPS_LAMBDA {
         for (int64_t slot = list.slot; slot < list.slot + k; ++slot) {
           const int64_t index = slots.idx[slot];
           if (!present(index, rows) || !share.owns(index)) continue;

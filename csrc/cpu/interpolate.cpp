@@ -66,10 +66,11 @@ void backward(const Context& context, const InterpolateBackwardArgs& args) {
   const T* const grad = static_cast<const T*>(args.grad);
   if (args.grad_features) {
     expect_writes(args.grad_features, slots.sources * slots.rows * channels * sizeof(T));
+    const Readers readers(slots);
     for_each_share(context, slots, channels, [&](const Share share) {
       T* const out = share.clear<T>(args.grad_features, slots.rows, channels);
       Blend<T> blend(args.forward);
-      share.for_each_list(slots, [&](const List& list) POINTOPS_LAMBDA {
+      readers.for_each_list(share.source, [&](const List& list) POINTOPS_LAMBDA {
         blend.read(list);
         for (const auto& term : blend) {
           if (!share.owns(term.index)) continue;

@@ -1,6 +1,8 @@
 // The two ways to share neighbour lists among threads: by the lists read, or by the rows added to.
 #pragma once
 
+#include <vector>
+
 #include "cpu/runtime.h"
 #include "cpu/simd.h"
 
@@ -39,6 +41,35 @@ void for_each_list(const Context& context, const Slots& slots, double cycles_per
   });
 }
 
+// The pairs that read each source, in order.
+class Readers {
+ public:
+  explicit Readers(const Slots& slots) : slots_(slots) {
+    const Pairing& pairing = slots.pairing;
+    if (!pairing.frames || slots.sources == 0) return;
+    first_.assign(pairing.frames_in, -1);
+    next_.resize(pairing.frames_out * pairing.taps);
+    for (int64_t pair = next_.size(); pair-- > 0;) {
+      if (pairing.frames[pair] >= 0) next_[pair] = std::exchange(first_[pairing.frames[pair]], pair);
+    }
+  }
+
+  template <class F>
+  POINTOPS_INLINE void for_each_list(int64_t source, F f) const {
+    if (slots_.pairs() == 0) return;
+    const bool timed = slots_.pairing.frames;
+    const int64_t base = timed ? source / first_.size() * next_.size() : 0;
+    for (int64_t pair = timed ? first_[source % first_.size()] : source; pair >= 0;
+         pair = timed ? next_[pair] : -1) {
+      for_each_list_of_pair(slots_, base + pair, 0, slots_.queries, f);
+    }
+  }
+
+ private:
+  const Slots& slots_;
+  std::vector<int64_t> first_, next_;  // a linked list of one video's pairs for each of its frames
+};
+
 // The rows [begin, end) of a source cloud. One task owns them and adds to them in the order of the slots, so
 // sums never depend on the number of threads.
 struct Share {
@@ -55,16 +86,6 @@ struct Share {
     T* const cloud = static_cast<T*>(array) + source * rows * width;
     std::fill(cloud + begin * width, cloud + end * width, T(0));
     return cloud;
-  }
-
-  template <class F>
-  POINTOPS_INLINE void for_each_list(const Slots& slots, F f) const {
-    const Pairing& pairing = slots.pairing;
-    const int64_t pairs = pairing.frames ? pairing.frames_out * pairing.taps : slots.pairs() > 0;
-    const int64_t first = pairing.frames ? source / pairing.frames_in * pairs : source;
-    for (int64_t pair = first; pair < first + pairs; ++pair) {
-      if (pairing.source(pair) == source) for_each_list_of_pair(slots, pair, 0, slots.queries, f);
-    }
   }
 };
 

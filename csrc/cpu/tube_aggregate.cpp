@@ -183,13 +183,14 @@ void backward(const Context& context, const TubeAggregateBackwardArgs& args) {
   const Buffer<T> sums(slots.sources * 3 * stride);
   std::fill_n(sums.get(), slots.sources * 3 * stride, T(0));
   const double cycles = 1 + slots.size() * (5 + channels / 3.0) / std::max<int64_t>(slots.sources, 1);
+  const Readers readers(slots);
   parallel_for(context.threads, slots.sources, cycles, [&](int64_t begin, int64_t end) {
     Ball<T> ball(forward, weights, grad_offsets != nullptr);
     const Buffer<T> of_mapped = grad_offsets ? Buffer<T>(slots.k * stride) : Buffer<T>();
     for (int64_t source = begin; source < end; ++source) {
       const Share share{source, 0, slots.rows};
       T* const to_features = share.clear<T>(args.grad_features, slots.rows, channels);
-      share.for_each_list(slots, [&](const List& list) POINTOPS_LAMBDA {
+      readers.for_each_list(source, [&](const List& list) POINTOPS_LAMBDA {
         ball.read(list);
         if (ball.empty()) return;
         add_gradients(forward, ball, static_cast<const T*>(args.grad), stride, &sums[source * 3 * stride],
