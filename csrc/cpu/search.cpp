@@ -88,6 +88,10 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
                      int threads) {
   const int64_t dim = points.dim, k = request.k;
   if (algorithm == Algorithm::kScan || query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
+  // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
+  if (algorithm == Algorithm::kAuto && query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) {
+    return Strategy::kSelect;
+  }
   const double doubt = dim > 3 ? std::min(dim / 4.0, 2.5) : 1;
   if (algorithm == Algorithm::kAuto &&
       doubt * tree_cycles(query.size, points.size, dim, k) >= scan_cycles(query.size, points.size, dim, k)) {
@@ -130,6 +134,13 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
                     Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
+  if (strategy == Strategy::kSelect) {
+    return parallel_for(threads, query.size, kMinTaskCycles, [&](int64_t begin, int64_t end) {
+      with_dim<T>(points.dim, [&](T, auto dim) {
+        for (int64_t row = begin; row < end; ++row) select_neighbors(query, row, points, dim, request);
+      });
+    });
+  }
   for (int64_t i = 0; query.searched() < query.size && i < query.size; ++i) {
     if (!is_finite(query.rows + i * query.dim, query.dim)) request.mark_missing(i, i + 1);
   }

@@ -40,7 +40,7 @@ struct Request {
 // Roughly the work of a search, by the cheaper algorithm.
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 
-enum class Strategy { kScan, kPackets, kSingly };
+enum class Strategy { kScan, kPackets, kSingly, kSelect };
 
 // Builds the clouds' trees if they may pay and are not there yet. The two may be the same object.
 template <class T>

@@ -1,9 +1,10 @@
-// The nearest point to one query, with points across the lanes. In many dimensions a packet's queries part
-// ways at once, so if each has a close match, as a reconstruction does, they are better searched one by one.
+// Searches for one query at a time, where a packet would not pay.
 #pragma once
 
+#include <vector>
+
 #include "common/formulas.h"
-#include "cpu/tree.h"
+#include "cpu/search.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 
@@ -14,6 +15,8 @@ struct Match {
   int64_t leaves;  // that were visited
 };
 
+// The nearest point, with points across the lanes. In many dimensions a packet's queries part ways at once,
+// so if each has a close match, as a reconstruction does, they are better searched one by one.
 template <class T>
 Match<T> find_nearest(const T* query, int64_t dim, const Tree<T>& tree, T radius2) {
   struct Visit {
@@ -57,6 +60,39 @@ Match<T> find_nearest(const T* query, int64_t dim, const Tree<T>& tree, T radius
     }
   }
   return best;
+}
+
+// Fills the slots of the query in `row` when they are very many, as in a crop around one point. Candidates
+// pile up, and whenever there are twice too many the worse half is dropped.
+template <class T, class Dim>
+void select_neighbors(const Cloud<T>& query, int64_t row, const Cloud<T>& points, Dim dim,
+                      const Request<T>& request) {
+  const int64_t k = request.k, room = request.by_index ? k : 2 * k;
+  std::vector<std::pair<T, Int<T>>> found;
+  found.reserve(std::min(room, points.size));
+  T bound = request.radius2;  // a later point that ties with it has a higher index
+  const auto keep_nearest = [&] {
+    std::nth_element(found.begin(), found.begin() + (k - 1), found.end());
+    found.resize(k);
+    bound = found.back().first;
+  };
+  for (int64_t i = 0; i < points.size; ++i) {
+    const T dist2 = distance2(query.rows + row * dim, points.rows + i * dim, dim);
+    if (!(dist2 < bound)) continue;
+    found.emplace_back(dist2, i);
+    if (int64_t(found.size()) < room) continue;
+    if (request.by_index) break;
+    keep_nearest();
+  }
+  if (int64_t(found.size()) > k) keep_nearest();
+  if (!request.by_index) std::sort(found.begin(), found.end());
+  const int64_t count = found.size(), filled = request.pad_first && count > 0 ? k : count;
+  if (filled < k) request.mark_missing(row, row + 1);
+  for (int64_t j = 0; j < filled; ++j) {
+    const auto [dist2, index] = found[j < count ? j : 0];
+    request.idx[row * k + j] = index + request.base;
+    if (request.dist2) request.dist2[row * k + j] = dist2;
+  }
 }
 
 }  // namespace pointops::cpu::POINTOPS_ISA

@@ -5,7 +5,7 @@ import torch
 
 import pointops
 from pointops import _C, reference
-from tests.ops.clouds import AWKWARD, assert_identical, lattice
+from tests.ops.clouds import AWKWARD, assert_identical, lattice, with_holes
 
 pytestmark = pytest.mark.cpu_only
 
@@ -81,3 +81,21 @@ def test_indices_survive_flushing_denormals():
         assert_identical(pointops.knn(points, points, 4), expected)
     finally:
         torch.set_flush_denormal(False)
+
+
+@pytest.mark.parametrize(("dim", "dtype"), [(3, torch.float32), (5, torch.float64)])
+@pytest.mark.parametrize(("queries", "k"), [(1, 17_000), (3, 50_000), (1, 61_000)])
+def test_very_many_neighbours_of_a_few_queries(rng, queries, k, dim, dtype):
+    points = torch.tensor(with_holes(rng, lattice(rng, 60_010, dim, side=9)), dtype=dtype)
+    query = torch.ones(queries + 1, dim, dtype=dtype).cumsum(0)
+    query[2:3] = torch.inf
+    sizes = {"ptr": torch.tensor([0, 10, len(points)]), "query_ptr": torch.tensor([0, 1, len(query)])}
+    torch.set_num_threads(2)
+    results = []
+    for algorithm in ("auto", "scan"):
+        _C.set_algorithm(algorithm)
+        found = [*pointops.knn(query, points, k, **sizes)]
+        for radius, order, pad in ((5, "nearest", "first"), (5, "index", "none"), (15, "index", "first")):
+            found += pointops.ball_query(query, points, radius, k, order=order, pad=pad, **sizes)
+        results.append(found)
+    assert_identical(*results)
