@@ -27,12 +27,24 @@ def take_points(
     return out
 
 
+def _element(fill: float, dtype: torch.dtype) -> Tensor | None:
+    """``fill`` in host memory, or None for zeros."""
+    if fill == 0:
+        return None
+    try:
+        if dtype.is_floating_point or dtype.is_complex or type(fill) is not float or fill.is_integer():
+            return torch.full((), fill, dtype=dtype, device="cpu")
+    except RuntimeError:  # out of range
+        pass
+    raise ValueError(f"fill must be a value that {dtype} can hold, got {fill}")
+
+
 def _run(launch: Launch, values: Tensor, idx: Tensor, fill: float) -> Tensor:
     check_layout("values", values, "C")
     *source, channels = values.shape
     view = slots(idx, source, None, values)
     out = values.new_empty((*idx.shape, channels))
-    element = None if fill == 0 else torch.full((), fill, dtype=values.dtype, device="cpu")
+    element = _element(fill, values.dtype)
     size = values.element_size()
     launch("gather", out, view, values.contiguous(), channels * size, element, size, out)
     return out

@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._library import define_backward, define_differentiable, needs_reference, run_reference
-from ._native import Launch
+from ._native import MAX_CLOUD_SIZE, Launch
 from ._search import RAGGED, dist2_gradients, query_and_points, search
 from ._views import (
     cast,
@@ -15,6 +16,7 @@ from ._views import (
     check_rows,
     check_shape,
     compute_type,
+    exceeds,
     optional_output,
     reals,
     slots,
@@ -130,6 +132,10 @@ def interpolate(
     Returns:
         ``(B, M, C)`` or ``(M, C)``, in the dtype of the features.
     """
+    if isinstance(power, Tensor) and power.requires_grad:  # the schema would quietly take its value
+        raise TypeError("power must be a number, since it gets no gradient, got a tensor that requires one")
     if needs_reference(query=query, points=points, features=features):
         return run_reference(interpolate, locals())
+    if not torch.compiler.is_compiling() and points.dim() > 1 and exceeds(k, points.shape[-2]):
+        k = points.shape[-2] if k <= MAX_CLOUD_SIZE else k  # more slots would only be stored as missing
     return _op(query, points, features, k, power, lengths, ptr, query_lengths, query_ptr)[0]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ._fps import sample
 from ._gather import gather_gradient, take_points
 from ._library import define_differentiable, needs_reference, run_reference
-from ._native import Launch
+from ._native import MAX_CLOUD_SIZE, Launch
 from ._search import squared_radius
 from ._views import (
     ONE_TO_ONE,
@@ -27,31 +27,40 @@ from ._views import (
 from .results import Tubes
 
 
-def _windows(
-    device: torch.device,
-    batch: int,
-    length: int,
-    kernel: int,
-    stride: int,
-    before: int,
-    after: int,
-    mode: str,
-) -> tuple[Tensor, Tensor]:
-    """The frame that each tap reads, ``(T', kernel)``, and the middle ones for each video, ``(B, T')``."""
-    check_choice("pad_mode", mode, ("empty", "replicate"))
+def _count_windows(length: int, kernel: int, stride: int, before: int, after: int) -> int:
     if kernel < 1 or kernel % 2 == 0:
         raise ValueError(f"kernel must be odd and positive, got {kernel}")
     if stride < 1:
         raise ValueError(f"stride must be positive, got {stride}")
-    if before < 0 or after < 0:
-        raise ValueError(f"padding must not be negative, got {(before, after)}")
+    if not (0 <= before <= MAX_CLOUD_SIZE and 0 <= after <= MAX_CLOUD_SIZE):
+        raise ValueError(f"padding must be between 0 and {MAX_CLOUD_SIZE:,}, got {(before, after)}")
     spare = length + before + after - kernel
     if exceeds(0, spare) or exceeds(spare % stride, 0):
         raise ValueError(
             f"kernel {kernel} and stride {stride} must tile the padded video exactly, "
             f"got {length} frames with padding {(before, after)}"
         )
-    starts = torch.arange(spare // stride + 1, device=device) * stride
+    steps = spare // stride + 1
+    if exceeds(steps * kernel, MAX_CLOUD_SIZE):
+        raise ValueError(
+            f"kernel {kernel} and padding {(before, after)} must give at most {MAX_CLOUD_SIZE:,} taps, "
+            f"got {steps * kernel:,}"
+        )
+    return steps
+
+
+def _windows(
+    device: torch.device,
+    batch: int,
+    length: int,
+    steps: int,
+    kernel: int,
+    stride: int,
+    before: int,
+    mode: str,
+) -> tuple[Tensor, Tensor]:
+    """The frame that each tap reads, ``(T', kernel)``, and the middle ones for each video, ``(B, T')``."""
+    starts = torch.arange(steps, device=device) * stride
     times = starts[:, None] + torch.arange(-before, kernel - before, device=device)
     if mode == "replicate":
         frames = times.clamp(min=0).clamp(max=length - 1)
@@ -61,6 +70,7 @@ def _windows(
 
 
 # Making these takes longer than a small query. A GPU makes them anew, for its streams and graphs.
+_MOST_KEPT = 1 << 14  # elements
 _kept_windows = lru_cache(maxsize=64)(_windows)
 
 
@@ -89,7 +99,11 @@ def _run(
     radius: float,
     k: int,
     spatial_stride: int | None,
-    *window: Any,
+    taps: int,
+    stride: int,
+    before: int,
+    after: int,
+    pad_mode: str,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Returns the anchors, ``idx``, ``frames`` and the anchors' indices, or for given anchors empty ends."""
     check_video(video)
@@ -100,23 +114,29 @@ def _run(
     if lengths is not None:
         lengths = integers("lengths", lengths, video, (batch, length))
     source = Clouds(data, lengths, None, batch * length, rows, 3, "")
-    keep = type(video) is Tensor and video.is_cpu
-    frames, middles = (_kept_windows if keep else _windows)(video.device, batch, length, *window)
-    steps, taps = frames.shape
+    check_choice("pad_mode", pad_mode, ("empty", "replicate"))
+    steps, radius2 = _count_windows(length, taps, stride, before, after), squared_radius(radius)
     if anchors is None:
         if spatial_stride is None or spatial_stride < 1:
             raise ValueError(f"spatial_stride must be positive if no anchors are given, got {spatial_stride}")
-        anchors, picks = _sample_anchors(launch, source, middles, length, rows // spatial_stride)
-        sampled = cast(anchors, video.dtype)
+        count = rows // spatial_stride
     else:
         check_shape("anchors", anchors, (batch, steps, anchors.shape[-2] if anchors.dim() > 1 else 1, 3))
-        check_count("the number of anchors", anchors.shape[2])
+        count = anchors.shape[2]
+        check_count("the number of anchors", count)
         anchors = reals("anchors", anchors, data.dtype, video)
+    # The largest array comes first, so that a result too large for memory fails before any work is done.
+    idx = data.new_empty((batch, steps, taps, count, k), dtype=torch.int64)
+    keep = type(video) is Tensor and video.is_cpu and steps * (batch + taps) <= _MOST_KEPT
+    windows = _kept_windows if keep else _windows
+    frames, middles = windows(video.device, batch, length, steps, taps, stride, before, pad_mode)
+    if anchors is None:
+        anchors, picks = _sample_anchors(launch, source, middles, length, count)
+        sampled = cast(anchors, video.dtype)
+    else:
         sampled, picks = video.new_empty(0), frames.new_empty(0)
-    count = anchors.shape[2]
     queries, pairing = (anchors, None, None, batch * steps, count, 3, ""), (frames, length, steps, taps)
-    idx = frames.new_empty((batch, steps, taps, count, k))
-    launch("search", data, queries, source, pairing, k, squared_radius(radius), True, True, idx, None)
+    launch("search", data, queries, source, pairing, k, radius2, True, True, idx, None)
     return sampled, idx, frames.clone(), picks
 
 

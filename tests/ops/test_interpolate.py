@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import pointops
 from tests.ops import oracle
 from tests.ops.clouds import Pair, assert_equal, assert_near, lattice, ragged_pair
 
@@ -53,3 +54,9 @@ def test_features_of_absent_points_are_never_read(ops, device):
 def test_a_cloud_without_points(ops, device):
     query = torch.ones(2, 4, 3, device=device)
     assert_equal(ops.interpolate(query, query[:, :0], query[:, :0]), np.zeros((2, 4, 3)))
+
+
+def test_a_k_far_beyond_the_cloud_needs_no_memory(device):
+    query, points, features = (torch.rand(2, count, 3, device=device) for count in (500, 6, 6))
+    expected = pointops.interpolate(query, points, features, 6)
+    assert torch.equal(pointops.interpolate(query, points, features, 2_000_000_000), expected)
