@@ -123,7 +123,8 @@ step_wheel() {
   demo "${built}[models]"
 }
 
-step_git() { demo "pointops[models] @ git+file://$repo"; }
+# Older pips refuse a file URL without a host.
+step_git() { demo "pointops[models] @ git+file://localhost$repo"; }
 
 step_contents() {
   local built
