@@ -64,8 +64,8 @@ tiny:
   pretrain video:
     <<: &tiny_video
       pstnet:
-        channels: [32, 64, 64, 128, 128, 256]
-        hidden: [16, 32, 32, 64, 64, 128]
+        channels: [32, 64, 64, 128, 256, 1024]
+        hidden: [16, 32, 32, 64, 128, 512]
         norm_per_frame: false
         radius: 0.2
       preprocess: {num_points: 256}
