@@ -134,7 +134,7 @@ step_contents() {
     fail "the sdist (>) differs from the checkout (<)"
   python3 -m zipfile -l "$built" | awk 'NR > 1 && !/dist-info\/|\/ / {print $1}' | sort >shipped
   grep -qx pointops/py.typed shipped || fail "the wheel has no py.typed"
-  { sed -n 's,^\(pointops\|python\)/,pointops/,p' expected && echo pointops/_C.so; } | sort |
+  { sed -n 's,^python/_,_,p; s,^\(pointops\|python\)/,pointops/,p' expected && echo pointops/_C.so; } | sort |
     diff - <(sed 's/_C\..*\.so$/_C.so/' shipped | sort) || fail "the wheel (>) differs from the sources (<)"
   du -h "$(sdist)" "$built"
 }

@@ -18,6 +18,7 @@ SOURCES = sorted(
 )
 # A layer imports from itself and from lower levels. The references are the ops' path for other devices.
 LEVELS = {"_C": 0, "ops": 1, "compat": 2, "data": 3, "models": 3, "training": 4, "report": 5, "cli": 6}
+LEVELS["_pointops_launcher"] = 7
 POINTCEPT = [
     *("knn_query", "knn_query_and_group", "grouping", "interpolation", "farthest_point_sampling"),
     *("offset2batch", "batch2offset"),
@@ -101,7 +102,10 @@ def test_pointcepts_names_resolve_outside_our_own():
         _ = pointops.subtraction
 
 
-def test_the_wheel_has_one_top_level_package():
+def test_the_wheel_has_no_other_librarys_name():
     tomllib = pytest.importorskip("tomllib", reason="needs Python 3.11")
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["scikit-build"]
-    assert {name.partition("/")[0] for name in settings["wheel"]["packages"]} == {"pointops"}
+    assert {name.partition("/")[0] for name in settings["wheel"]["packages"]} == {
+        "pointops",
+        "_pointops_launcher",
+    }

@@ -77,7 +77,7 @@ tiny:
       warmup: 0.05
       weight_decay: 0.05
       decay_all: false
-    epochs: 20
+    epochs: 40
     pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
   finetune video: {<<: *tiny_video, epochs: 10}
 

@@ -48,7 +48,7 @@ def make_scene(
 
 def _sizes(s, y="", x=None):
     name = "ptr" if s.y.ndim == 2 else "lengths"
-    return {y + name: s.y_sizes} | ({} if x is None else {x + name: s.x_sizes})
+    return {y + name: s.y_sizes, **({} if x is None else {x + name: s.x_sizes})}  # torch 2.6 traces no |
 
 
 def _knn(ops, s):
