@@ -59,11 +59,38 @@ void forward(const Context& context, const InterpolateArgs& args) {
   });
 }
 
+// Writes the gradient of one list's squared distances, given that of its result.
+template <class T>
+POINTOPS_INLINE void differentiate_weights(const InterpolateBackwardArgs& args, const List& list,
+                                           const Blend<T>& blend) {
+  const int64_t channels = args.forward.channels;
+  const T* const grad = static_cast<const T*>(args.grad) + list.center * channels;
+  T* const out = static_cast<T*>(args.grad_dist2);
+  std::fill_n(out + list.slot, args.forward.slots.k, T(0));
+  // Features are taken relative to the nearest neighbour's. Its weight can be all but one, and the
+  // difference from the mean would otherwise drown in rounding.
+  T mean = 0;
+  for (const auto& term : blend) {
+    const T *const own = blend.features(term), *const nearest = blend.features(*blend.begin());
+    if (own == nearest) continue;
+    out[term.slot] = sum_row<T>(channels, [&](int64_t c, auto part) POINTOPS_LAMBDA {
+      return part.load(grad + c) * (part.load(own + c) - part.load(nearest + c));
+    });
+    mean += term.weight * out[term.slot];
+  }
+  for (const auto& term : blend) {
+    const T slope = inverse_distance_log_slope(blend.dist2(term.slot), T(args.forward.power));
+    out[term.slot] = (out[term.slot] - mean) * term.weight * slope;
+  }
+}
+
 template <class T>
 void backward(const Context& context, const InterpolateBackwardArgs& args) {
   const Slots& slots = args.forward.slots;
   const int64_t channels = args.forward.channels;
   const T* const grad = static_cast<const T*>(args.grad);
+  // With a cloud for each thread, one pass over `grad` serves both gradients.
+  const bool together = args.grad_features && args.grad_dist2 && slots.sources >= context.threads;
   if (args.grad_features) {
     expect_writes(args.grad_features, slots.sources * slots.rows * channels * sizeof(T));
     const Readers readers(slots);
@@ -76,31 +103,15 @@ void backward(const Context& context, const InterpolateBackwardArgs& args) {
           if (!share.owns(term.index)) continue;
           add_row(out + term.index * channels, grad + list.center * channels, channels, term.weight);
         }
+        if (together) differentiate_weights(args, list, blend);
       });
     });
   }
-  T* const out = static_cast<T*>(args.grad_dist2);
-  if (!out) return;
+  if (!args.grad_dist2 || together) return;
   for_each_list(context, slots, 30 + channels / 6.0, [&] {
     return [&, blend = Blend<T>(args.forward)](const List& list) mutable {
       blend.read(list);
-      std::fill_n(out + list.slot, slots.k, T(0));
-      // Features are taken relative to the nearest neighbour's. Its weight can be all but one, and the
-      // difference from the mean would otherwise drown in rounding.
-      T mean = 0;
-      for (const auto& term : blend) {
-        const T *const own = blend.features(term), *const nearest = blend.features(*blend.begin());
-        const T* const from = grad + list.center * channels;
-        if (own == nearest) continue;
-        out[term.slot] = sum_row<T>(channels, [&](int64_t c, auto part) POINTOPS_LAMBDA {
-          return part.load(from + c) * (part.load(own + c) - part.load(nearest + c));
-        });
-        mean += term.weight * out[term.slot];
-      }
-      for (const auto& term : blend) {
-        const T slope = inverse_distance_log_slope(blend.dist2(term.slot), T(args.forward.power));
-        out[term.slot] = (out[term.slot] - mean) * term.weight * slope;
-      }
+      differentiate_weights(args, list, blend);
     };
   });
 }

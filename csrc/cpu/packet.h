@@ -104,6 +104,17 @@ POINTOPS_INLINE int64_t descend(const Packet<T, Dim>& packet, const Tree<T>& tre
   for (;;) {
     if (level > 0) {
       --level, node *= 2;
+      if (tree.outgrows_cache() && level > 0) {
+        __builtin_prefetch(tree.box(level - 1, 2 * node));
+        __builtin_prefetch(tree.box(level - 1, 2 * node + 2));
+      } else if (tree.outgrows_cache()) {
+        unrolled<2>([&](int child) POINTOPS_LAMBDA {
+          unrolled<3>([&](int axis) POINTOPS_LAMBDA {
+            __builtin_prefetch(tree.column(axis) + (node + child) * kBlock);
+          });
+          __builtin_prefetch(tree.index() + (node + child) * kBlock);
+        });
+      }
       const Vec<T> left = packet.dist2_to_box(tree.box(level, node));
       const Vec<T> right = packet.dist2_to_box(tree.box(level, node + 1));
       const Int<T> left_lowest = tree.lowest(level, node), right_lowest = tree.lowest(level, node + 1);

@@ -19,21 +19,36 @@ using std::to_string;
 using GompParallel = void (*)(void (*)(void*), void*, unsigned threads, unsigned flags);
 GompParallel gomp_parallel = nullptr;
 
+// The work is cut into a region per thread. A thread starts in the same one every time, where its cache is
+// likely to hold the data, and then helps with the others.
 struct Job {
+  static constexpr int kMaxRegions = 64;
+  struct alignas(64) Cursor {
+    std::atomic<int64_t> done;
+  };
   int64_t count;
   int64_t grain;
   void (*body)(void*, int64_t, int64_t);
   void* state;
-  std::atomic<int64_t> next{0};
+  int regions;
+  pthread_t caller = pthread_self();
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
+  Cursor cursors[kMaxRegions] = {};
 };
 
 void work(void* shared) {
+  static std::atomic<unsigned> workers{0};
+  static thread_local const unsigned worker = workers++;
   Job& job = *static_cast<Job*>(shared);
+  const int home = pthread_equal(job.caller, pthread_self()) ? 0 : 1 + worker % (job.regions - 1);
   try {
-    for (int64_t begin; !job.failed && (begin = job.next.fetch_add(job.grain)) < job.count;) {
-      job.body(job.state, begin, std::min(begin + job.grain, job.count));
+    for (int i = 0; i < job.regions; ++i) {
+      const int region = (home + i) % job.regions;
+      const int64_t first = job.count * region / job.regions, end = job.count * (region + 1) / job.regions;
+      for (int64_t at; !job.failed && (at = first + job.cursors[region].done.fetch_add(job.grain)) < end;) {
+        job.body(job.state, at, std::min(at + job.grain, end));
+      }
     }
   } catch (...) {
     if (!job.failed.exchange(true)) job.error = std::current_exception();
@@ -53,7 +68,7 @@ void use_openmp(void* address) {
 void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, int64_t, int64_t),
                 void* state) {
   if (!gomp_parallel) return body(state, 0, count);
-  Job job{count, grain, body, state};
+  Job job{count, grain, body, state, std::min(threads, Job::kMaxRegions)};
   gomp_parallel(work, &job, threads,
                 0);  // always the full team: libgomp ends the threads that one leaves out
   if (job.error) std::rethrow_exception(job.error);

@@ -11,8 +11,8 @@ namespace {
 
 // Searches packets [begin, end). A trial writes nothing. Returns how many leaves were visited.
 template <class T, class Dim, class Collector>
-int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, Dim dim, Collector collector,
-                       bool by_tree, bool trial, int64_t begin, int64_t end) {
+int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request, Dim dim,
+                       Collector collector, bool by_tree, bool trial, int64_t begin, int64_t end) {
   Packet<T, Dim> packet(dim);
   // A crowded ball is costly in the tree, but the first few points of the cloud may fill it. So after a
   // costly descent the next packets scan for as long as that took, until one fails to finish.
@@ -21,6 +21,8 @@ int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, Dim dim, C
     const int count = std::min<int64_t>(kLanes<T>, query.searched() - first);
     packet.fill(query, first, count);
     collector.reset();
+    for (int lane = 0; by_tree && query.tree->outgrows_cache() && lane < count; ++lane)
+      request.prefetch(packet.rows[lane]);
     if (!scan(packet, points.rows, prefix, dim, collector) && by_tree) {
       if (prefix) collector.reset(), pause = 16;
       const int64_t leaves = descend(packet, *points.tree, collector);
@@ -50,8 +52,8 @@ int64_t run_packets(const Cloud<T>& query, const Cloud<T>& points, const Request
   }
   with_dim<T>(points.dim, [&](T, auto dim) {
     const auto run = [&](auto collector) {
-      visited = search_packets(query, points, dim, std::move(collector), strategy == Strategy::kPackets,
-                               trial, begin, end);
+      visited = search_packets(query, points, request, dim, std::move(collector),
+                               strategy == Strategy::kPackets, trial, begin, end);
     };
     if (request.by_index) return run(TopK<T, true>(request, points.size));
     request.k > 1 ? run(TopK<T, false>(request, points.size)) : run(Nearest<T>(request));

@@ -31,6 +31,11 @@ struct Request {
   int64_t* idx;
   T* dist2;  // may be null
 
+  // In tree order, queries write all over the results.
+  void prefetch(int64_t query) const {
+    __builtin_prefetch(idx + query * k, 1);
+    if (dist2) __builtin_prefetch(dist2 + query * k, 1);
+  }
   void mark_missing(int64_t begin, int64_t end) const {
     std::fill(idx + begin * k, idx + end * k, -1);
     if (dist2) std::fill(dist2 + begin * k, dist2 + end * k, kInfinity<T>);

@@ -134,7 +134,11 @@ template <class Size>
 POINTOPS_INLINE void copy_row(void* to, const void* from, Size bytes) {
   const auto in_pieces = [&](auto piece) POINTOPS_LAMBDA {  // the last piece overlaps the one before
     const auto copy = [&](int64_t at) POINTOPS_LAMBDA {
-      std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at, piece);
+      char* const target = static_cast<char*>(to) + at;
+      const char* const source = static_cast<const char*>(from) + at;
+      // Compilers break a plain memcpy of this size into 16-byte moves.
+      if constexpr (decltype(piece)::value == POINTOPS_VECTOR_BYTES) return store(target, load(source));
+      std::memcpy(target, source, piece);
     };
     for (int64_t at = 0; at + piece < bytes; at += piece) copy(at);
     copy(bytes - piece);
