@@ -17,19 +17,19 @@ POINTOPS_INLINE bool copy_points(char* out, const char* values, const int64_t* i
   return true;
 }
 
+void fill_row(char* out, const GatherArgs& args) {
+  if (!args.fill) return void(std::fill_n(out, args.row_bytes, 0));
+  for (int64_t at = 0; at < args.row_bytes; at += args.element_bytes)
+    copy_row(out + at, args.fill, args.element_bytes);
+}
+
 template <class Size>
 void copy_rows(const Context& context, const GatherArgs& args, Size bytes) {
   const int64_t rows = args.slots.rows, per_cloud = args.slots.queries * args.slots.k;
-  const Buffer<char> missing(bytes);
-  std::memset(missing.get(), 0, bytes);
-  for (int64_t at = 0; args.fill && at < bytes; at += args.element_bytes) {
-    std::memcpy(&missing[at], args.fill, args.element_bytes);
-  }
   expect_writes(args.out, args.slots.size() * bytes);
   parallel_for(context.threads, args.slots.size(), 2 + bytes / 12.0,
                [&, bytes, rows](int64_t begin, int64_t end) {
                  const int64_t* const idx = args.slots.idx;
-                 const char* const fill = missing.get();
                  char* const out = static_cast<char*>(args.out);
                  for (int64_t b = begin / per_cloud, slot = begin; slot < end; ++b) {
                    const char* const values = static_cast<const char*>(args.values) + b * rows * bytes;
@@ -40,8 +40,11 @@ void copy_rows(const Context& context, const GatherArgs& args, Size bytes) {
                        continue;
                      }
                      for (const int64_t last = std::min(slot + kBurst, stop); slot < last; ++slot) {
-                       copy_row(out + slot * bytes,
-                                present(idx[slot], rows) ? values + idx[slot] * bytes : fill, bytes);
+                       if (present(idx[slot], rows)) {
+                         copy_row(out + slot * bytes, values + idx[slot] * bytes, bytes);
+                       } else {
+                         fill_row(out + slot * bytes, args);
+                       }
                      }
                    }
                  }
