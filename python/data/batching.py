@@ -1,7 +1,7 @@
 """Batches of samples, padded with NaN and read ahead."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -24,11 +24,17 @@ class Batched(ABC):
     def batches(
         self, batches: Iterable[np.ndarray], device: torch.device, seed: int | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Points and labels on `device` for each array of indices. A thread reads one batch ahead."""
+        """Points and labels on `device` for each array of indices."""
+        return self._read_ahead(lambda indices: self.batch(indices, seed), batches, device)
+
+    def _read_ahead(
+        self, load: Callable[[np.ndarray], Tensor], batches: Iterable[np.ndarray], device: torch.device
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """`load(indices)` and the labels, on `device`. A thread reads one batch ahead."""
 
         def read(indices: np.ndarray) -> tuple[Tensor, Tensor | None]:
             labels = None if self.labels is None else stage(torch.from_numpy(self.labels[indices]))
-            return stage(self.batch(indices, seed)), labels
+            return stage(load(indices)), labels
 
         def stage(tensor: Tensor) -> Tensor:
             if device.type != "cuda":

@@ -1,9 +1,10 @@
 """A dataset: clouds or videos with names and, perhaps, labels; and the clips of videos."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .batching import Batched, pad
@@ -76,6 +77,7 @@ class Clips(Batched):
     starts: np.ndarray  # each clip's first frame
     offsets: Sequence[int]  # of a clip's frames from its first
     labels: np.ndarray | None
+    _kept: dict[torch.device, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -87,8 +89,44 @@ class Clips(Batched):
 
     def batch(self, indices: np.ndarray, seed: int | None = None) -> Tensor:
         """(B, T, N, 3), padded with NaN. Nothing in a clip is random, so `seed` changes nothing."""
+        frames = self._decode(self.owner[indices], self._frame_numbers(indices).tolist())
+        return frames.unflatten(0, (-1, len(self.offsets)))
+
+    def batches(
+        self, batches: Iterable[np.ndarray], device: torch.device, seed: int | None = None
+    ) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """Clips overlap, and a GPU takes them faster than they are decoded. So it keeps frames that fit."""
+        lengths = self._lengths
+        if device not in self._kept:
+            if lengths.sum() * self.videos.config.frame_points * 12 > spare_bytes(device):
+                return super().batches(batches, device, seed)
+            self._kept[device] = self._decode(range(len(lengths)), map(range, lengths)).to(device)
+        frames, first = self._kept[device], np.cumsum(lengths) - lengths
+
+        def rows(indices: np.ndarray) -> Tensor:
+            return torch.from_numpy(first[self.owner[indices], None] + self._frame_numbers(indices))
+
+        return ((frames[chosen], labels) for chosen, labels in self._read_ahead(rows, batches, device))
+
+    @property
+    def _lengths(self) -> np.ndarray:
+        assert self.videos.frames is not None
+        return self.videos.frames.astype(np.int64)
+
+    def _frame_numbers(self, indices: np.ndarray) -> np.ndarray:
+        """(B, T), counted within each clip's video."""
+        last = self._lengths[self.owner[indices], None] - 1
+        return np.minimum(self.starts[indices, None] + np.array(self.offsets), last)
+
+    def _decode(self, videos: Iterable[int], numbers: Iterable[Sequence[int]]) -> Tensor:
+        """These frames of these videos, as one padded batch of frames."""
         store, frames = self.videos.store, []
-        for i, start in zip(self.videos.where[self.owner[indices], 0], self.starts[indices], strict=True):
-            wanted = np.minimum(start + np.array(self.offsets), store.records["frames"][i] - 1).tolist()
+        for video, wanted in zip(videos, numbers, strict=True):
+            i = self.videos.where[video, 0]
             frames += [store.decode(i, rows) for rows in store.rows(i, wanted)]
-        return pad(frames).unflatten(0, (-1, len(self.offsets)))
+        return pad(frames)
+
+
+def spare_bytes(device: torch.device) -> int:
+    """What a dataset may take of a device's memory. On the CPU, the cache's pages already hold it."""
+    return min(torch.cuda.mem_get_info(device)[0] // 8, 2**31) if device.type == "cuda" else 0

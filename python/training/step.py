@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -80,7 +81,7 @@ class Stepper:
         results = defaultdict(list)
         for i in range(passes):
             pieces = [view.chunk(passes)[i] for view in views]
-            with fabric.no_backward_sync(self._objective, enabled=i < passes - 1):
+            with fabric.no_backward_sync(self._objective, enabled=i < passes - 1), self._products():
                 outputs = self._objective(pieces, None if labels is None else labels.chunk(passes)[i])
                 for name, value in outputs.items():
                     results[name].append(value.detach().clone())  # a CUDA graph reuses its outputs' memory
@@ -108,6 +109,18 @@ class Stepper:
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["moments"]})
         if state.get("scaler"):
             self.engine.fabric.strategy.precision.load_state_dict(state["scaler"])
+
+    @contextmanager
+    def _products(self) -> Iterator[None]:
+        """Mixed precision leaves the contrastive similarities in float32, which a GPU multiplies far faster
+        with TF32's 11 bits. Their sums stay in float32."""
+        before = torch.get_float32_matmul_precision()
+        if self.engine.device.type == "cuda" and self.engine.precision != "fp32":
+            torch.set_float32_matmul_precision("high")
+        try:
+            yield
+        finally:
+            torch.set_float32_matmul_precision(before)
 
     def _from_all(self, samples: Tensor) -> Tensor:
         return torch.as_tensor(self.engine.fabric.all_gather(samples)).reshape(-1, *samples.shape[1:])
