@@ -100,8 +100,9 @@ void forward(const Context& context, const ChamferArgs& args) {
     T* const dist2 = both > kPatch ? on_heap.get() : on_stack;
     const Request<T> there{1, kInfinity<T>, false, false, y.index_base(b), x_nearest, dist2};
     const Request<T> back{1, kInfinity<T>, false, false, x.index_base(b), y_nearest, dist2 + xs.size};
-    const Strategy strategy = plan_search(xs, ys, there, context.algorithm, threads);
-    if (strategy == Strategy::kScan && x.dim >= 8) {
+    const bool one_scan = x.dim >= 8;  // would serve both directions, as the trees do
+    const Strategy strategy = plan_search(xs, ys, there, context.algorithm, threads, !one_scan);
+    if (strategy == Strategy::kScan && one_scan) {
       scan_both_ways(xs, ys, there, back, threads);
     } else {
       find_neighbors(xs, ys, there, strategy, threads);

@@ -69,8 +69,8 @@ void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, i
                 void* state) {
   if (!gomp_parallel) return body(state, 0, count);
   Job job{count, grain, body, state, std::min(threads, Job::kMaxRegions)};
-  gomp_parallel(work, &job, threads,
-                0);  // always the full team: libgomp ends the threads that one leaves out
+  // Always the full team: libgomp ends the threads that a smaller one leaves out.
+  gomp_parallel(work, &job, threads, 0);
   if (job.error) std::rethrow_exception(job.error);
 }
 

@@ -70,41 +70,55 @@ double scan_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   return packets * (50 + points * 1.0 * dim + merged * merge_cycles(k));
 }
 
+double build_cycles(int64_t size, int64_t dim) { return size * (25 + 5.0 * dim); }
+
 // For boxes that prune well, as they do in three dimensions.
-double tree_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
+double descent_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   const double packets = (queries + kLanes<float> - 1) / kLanes<float>;
   const double visited = std::min<double>(points, 100 + 6.0 * k);
-  return (queries + points) * (25 + 5.0 * dim) +
-         packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
+  return packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
+}
+
+// Whether trees are likely to beat the scan. One that is built already, or that serves twice, costs less.
+template <class T>
+bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool both_ways) {
+  const int64_t dim = points.dim;
+  const int64_t unbuilt =
+      (points.tree ? 0 : points.size) + (query.tree || &query == &points ? 0 : query.size);
+  double by_tree = build_cycles(unbuilt, dim) + descent_cycles(query.size, points.size, dim, k);
+  double by_scan = scan_cycles(query.size, points.size, dim, k);
+  if (both_ways) {
+    by_tree += descent_cycles(points.size, query.size, dim, k);
+    by_scan += scan_cycles(points.size, query.size, dim, k);
+  }
+  const double doubt = dim > 3 ? std::min(dim / 4.0, 2.5) : 1;
+  return doubt * by_tree < by_scan;
 }
 
 }  // namespace
 
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   const double by_scan = scan_cycles(queries, points, dim, k);
-  return dim > 3 ? by_scan : std::min(by_scan, tree_cycles(queries, points, dim, k));
+  const double by_tree = build_cycles(queries + points, dim) + descent_cycles(queries, points, dim, k);
+  return dim > 3 ? by_scan : std::min(by_scan, by_tree);
 }
 
 template <class T>
 Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
-                     int threads) {
+                     int threads, bool both_ways) {
   const int64_t dim = points.dim, k = request.k;
   if (algorithm == Algorithm::kScan || query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
   // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
   if (algorithm == Algorithm::kAuto && query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) {
     return Strategy::kSelect;
   }
-  const double doubt = dim > 3 ? std::min(dim / 4.0, 2.5) : 1;
-  if (algorithm == Algorithm::kAuto &&
-      doubt * tree_cycles(query.size, points.size, dim, k) >= scan_cycles(query.size, points.size, dim, k)) {
-    return Strategy::kScan;
-  }
+  if (algorithm == Algorithm::kAuto && !trees_pay(query, points, k, both_ways)) return Strategy::kScan;
+  // For two clouds of like size, a tree for each thread beats sharing both.
   if (threads == 2 && &query != &points && !query.tree &&
       std::abs(query.size - points.size) < points.size / 2) {
-    parallel_for(threads, 2, 30.0 * points.size,
-                 [&](int64_t begin, int64_t end) {  // a tree each beats sharing
-                   for (int64_t i = begin; i < end; ++i) (i ? query : points).build_tree(1);
-                 });
+    parallel_for(threads, 2, 30.0 * points.size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) (i ? query : points).build_tree(1);
+    });
   }
   points.build_tree(threads);
   query.build_tree(threads);
@@ -154,8 +168,8 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
   });
 }
 
-template Strategy plan_search(Cloud<float>&, Cloud<float>&, const Request<float>&, Algorithm, int);
-template Strategy plan_search(Cloud<double>&, Cloud<double>&, const Request<double>&, Algorithm, int);
+template Strategy plan_search(Cloud<float>&, Cloud<float>&, const Request<float>&, Algorithm, int, bool);
+template Strategy plan_search(Cloud<double>&, Cloud<double>&, const Request<double>&, Algorithm, int, bool);
 template void find_neighbors(const Cloud<float>&, const Cloud<float>&, const Request<float>&, Strategy, int);
 template void find_neighbors(const Cloud<double>&, const Cloud<double>&, const Request<double>&, Strategy,
                              int);

@@ -45,12 +45,18 @@ struct Request {
 // Roughly the work of a search, by the cheaper algorithm.
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 
-enum class Strategy { kScan, kPackets, kSingly, kSelect };
+enum class Strategy {
+  kScan,     // packets of queries against every point
+  kPackets,  // packets of queries down the tree
+  kSingly,   // one query at a time down the tree, for the nearest point in many dimensions
+  kSelect,   // one query at a time against every point, for very long lists
+};
 
 // Builds the clouds' trees if they may pay and are not there yet. The two may be the same object.
+// With `both_ways`, the reverse search follows and shares the cost of the trees.
 template <class T>
 Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
-                     int threads);
+                     int threads, bool both_ways = false);
 
 template <class T>
 void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request,
