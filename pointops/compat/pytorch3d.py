@@ -37,10 +37,10 @@ def sample_farthest_points(
     check_rank("points", points, "(B, N, D)")
     counts = None
     if not isinstance(K, int):
-        counts = torch.as_tensor(K, device=points.device).long()
+        counts = torch.as_tensor(K).long()
         counts = counts if counts.dim() else counts.expand(len(points))
         check_shape("K", counts, points.shape[:1])
-        K = max(counts.tolist(), default=0)
+        K, counts = max(counts.tolist(), default=0), counts.to(points.device)
     start: int | Tensor = 0
     if random_start_point:
         full = torch.full(points.shape[:1], points.shape[1], device=points.device)
@@ -133,6 +133,17 @@ def _point_terms(source: _Cloud, target: _Cloud, norm: int, abs_cosine: bool) ->
     return torch.stack([dists[:, :, 0], disagreement])
 
 
+def _fused_losses(xs: _Cloud, ys: _Cloud) -> Tensor:
+    """Each pair's loss from our op. That gives NaN for an empty cloud, where the original gives 0."""
+    losses = pointops.chamfer_distance(
+        xs.points, ys.points, reduction="none", x_lengths=xs.lengths, y_lengths=ys.lengths
+    )
+    for lengths in (xs.lengths, ys.lengths):
+        if lengths is not None:
+            losses = losses.masked_fill(lengths == 0, 0)
+    return losses
+
+
 def _over_points(terms: Tensor, lengths: Tensor | None, reduction: str) -> Tensor:
     if reduction == "max":
         return terms.max(2).values
@@ -196,10 +207,9 @@ def chamfer_distance(
         results = list(terms[0] if single_directional else zip(*terms, strict=True))
         return results[0], results[1] if with_normals else None
 
-    # The fused op gives NaN for an empty cloud, where the original gives 0.
-    plain = all(cloud.lengths is None and cloud.points.shape[1] for cloud in (xs, ys))
-    if plain and point_reduction == "mean" and norm == 2 and not (single_directional or with_normals):
-        losses = pointops.chamfer_distance(xs.points, ys.points, reduction="none")[None]
+    fusable = point_reduction == "mean" and norm == 2 and not (single_directional or with_normals)
+    if fusable and xs.points.shape[1] and ys.points.shape[1]:
+        losses = _fused_losses(xs, ys)[None]
     else:
         terms = [
             _over_points(_point_terms(source, target, norm, abs_cosine), source.lengths, point_reduction)

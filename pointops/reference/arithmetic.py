@@ -1,12 +1,7 @@
-"""The type that distances are computed in, and their formulas."""
+"""The formulas of distances."""
 
 import torch
 from torch import Tensor
-
-
-def compute_dtype(*tensors: Tensor | None) -> torch.dtype:
-    wide = any(tensor is not None and tensor.dtype == torch.float64 for tensor in tensors)
-    return torch.float64 if wide else torch.float32
 
 
 def distance2(a: Tensor, b: Tensor) -> Tensor:

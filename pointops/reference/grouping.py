@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .arithmetic import compute_dtype
+from .._views import compute_type
 
 
 def gather(values: Tensor, idx: Tensor, *, fill: float = 0) -> Tensor:
@@ -19,7 +19,7 @@ def gather(values: Tensor, idx: Tensor, *, fill: float = 0) -> Tensor:
 
 def group(points: Tensor, idx: Tensor, centers: Tensor, features: Tensor | None = None) -> Tensor:
     """See :func:`pointops.group`."""
-    dtype = compute_dtype(points, centers, features)
+    dtype = compute_type(points, centers, features)
     offsets = gather(points.to(dtype), idx) - centers.to(dtype).unsqueeze(-2)
     offsets = torch.where(idx[..., None] >= 0, offsets, 0)
     if features is None:

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from .arithmetic import compute_dtype, distance_power
+from .._views import compute_type
+from .arithmetic import distance_power
 from .grouping import gather
 from .neighbors import knn
 
@@ -21,7 +22,7 @@ def interpolate(
     query_ptr: Tensor | None = None,
 ) -> Tensor:
     """See :func:`pointops.interpolate`."""
-    dtype = compute_dtype(query, points, features)
+    dtype = compute_type(query, points, features)
     idx, dist2 = knn(
         query, points, k, lengths=lengths, ptr=ptr, query_lengths=query_lengths, query_ptr=query_ptr
     )

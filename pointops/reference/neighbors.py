@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad as pad_tensor
 
+from .._views import compute_type
 from ..results import Neighbors
-from .arithmetic import compute_dtype, distance2
+from .arithmetic import distance2
 from .grouping import group
 from .layout import Batch
 
 # Pairs compared at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
 _CPU_PAIRS = 1 << 20
 _ACCELERATOR_PAIRS = 1 << 26
+
+_Select = Callable[[Tensor, float, int], Tensor]
 
 
 def _smallest(keys: Tensor, k: int) -> Tensor:
@@ -28,43 +31,53 @@ def _smallest(keys: Tensor, k: int) -> Tensor:
 
 
 def _nearest(dist2: Tensor, limit: float, k: int) -> Tensor:
+    """Where the k smallest distances below ``limit`` are, then -1."""
     idx = _smallest(dist2.nan_to_num(torch.inf, torch.inf), k)
     return torch.where(dist2.gather(-1, idx) < limit, idx, -1)
 
 
 def _first(dist2: Tensor, limit: float, k: int) -> Tensor:
+    """Where the first k distances below ``limit`` are, then -1."""
     count = dist2.shape[-1]
     slots = torch.arange(count, dtype=torch.int32, device=dist2.device)
     idx = torch.where(dist2 < limit, slots, count).topk(k, largest=False).values.long()
     return torch.where(idx < count, idx, -1)
 
 
-def search(
+def scan(
     query: Tensor,
     points: Tensor,
     k: int,
     limit: float = torch.inf,
-    select: Callable[[Tensor, float, int], Tensor] = _nearest,
-) -> Neighbors:
-    """For ``query (B, M, D)``, the k of ``points (B, N, D)`` with ``dist2 < limit`` that ``select`` picks."""
-    dtype = compute_dtype(query, points)
-    query, points = query.to(dtype), points.to(dtype)
+    select: _Select = _nearest,
+    metric: Callable[[Tensor, Tensor], Tensor] = distance2,
+) -> Tensor:
+    """For ``query (B, M, D)``, the indices of the k ``points (B, N, D)`` that ``select`` picks."""
     (batch, count, _), size = query.shape, points.shape[1]
     idx = torch.full((batch, count, k), -1, device=query.device)
-    if min(k, size, count) > 0:
-        pairs = _CPU_PAIRS if query.is_cpu else _ACCELERATOR_PAIRS
-        clouds, queries = max(pairs // (size * count), 1), max(pairs // size, 1)
-        by_axis = points.detach().mT.contiguous().mT
-        for b in range(0, batch, clouds):
-            for m in range(0, count, queries):
-                block = slice(b, b + clouds), slice(m, m + queries)
-                dist2 = distance2(query.detach()[block][:, :, None], by_axis[block[0], None])
-                found = select(dist2, limit, min(k, size))
-                idx[block] = pad_tensor(found, (0, k - found.shape[-1]), value=-1)
+    if min(k, size, count) == 0:
+        return idx
+    pairs = _CPU_PAIRS if query.is_cpu else _ACCELERATOR_PAIRS
+    clouds, queries = max(pairs // (size * count), 1), max(pairs // size, 1)
+    by_axis = points.mT.contiguous().mT
+    for b in range(0, batch, clouds):
+        for m in range(0, count, queries):
+            block = slice(b, b + clouds), slice(m, m + queries)
+            found = select(metric(query[block][:, :, None], by_axis[block[0], None]), limit, min(k, size))
+            idx[block] = pad_tensor(found, (0, k - found.shape[-1]), value=-1)
+    return idx
+
+
+def search(
+    query: Tensor, points: Tensor, k: int, limit: float = torch.inf, select: _Select = _nearest
+) -> Neighbors:
+    """The indices of ``scan``, with differentiable squared distances."""
+    dtype = compute_type(query, points)
+    query, points = query.to(dtype), points.to(dtype)
+    idx = scan(query.detach(), points.detach(), k, limit, select)
     offsets = group(points, idx, query)
-    return Neighbors(
-        idx, torch.where(idx < 0, torch.inf, distance2(offsets, offsets.new_zeros(offsets.shape[-1])))
-    )
+    dist2 = distance2(offsets, offsets.new_zeros(offsets.shape[-1]))
+    return Neighbors(idx, torch.where(idx < 0, torch.inf, dist2))
 
 
 def _in_layout(found: Neighbors, queries: Batch, clouds: Batch) -> Neighbors:

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from .._views import compute_type
 from ..results import Patches
-from .arithmetic import compute_dtype, distance2
+from .arithmetic import distance2
 from .grouping import gather, group
 from .layout import Batch
 from .neighbors import search
@@ -16,7 +17,7 @@ def _sample(points: Tensor, k: int, start: int | Tensor) -> Tensor:
     if size == 0:
         return idx
     present = points.isfinite().all(-1)
-    points = torch.where(present[..., None], points.detach(), 0).to(compute_dtype(points))
+    points = torch.where(present[..., None], points.detach(), 0).to(compute_type(points))
     points = points.mT.contiguous().mT
     # Each point's squared distance to the nearest sample, or -1 once it cannot be picked.
     gap = torch.where(present, torch.inf, -1).to(points.dtype)

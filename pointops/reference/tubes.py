@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from .._views import compute_type
 from ..results import Tubes
-from .arithmetic import compute_dtype
 from .grouping import gather, group
 from .neighbors import ball_query
 from .sampling import fps
@@ -65,7 +65,7 @@ def tube_group(video: Tensor, tubes: Tubes, features: Tensor | None = None) -> T
     rows, kernel = _rows(video, tubes), tubes.frames.shape[1]
     dt = torch.arange(kernel, device=video.device)[:, None, None] - kernel // 2
     parts = [
-        _offsets(video, tubes, rows, compute_dtype(video, tubes.anchors, features)),
+        _offsets(video, tubes, rows, compute_type(video, tubes.anchors, features)),
         (dt * (rows >= 0))[..., None],
     ]
     if features is not None:
@@ -92,7 +92,7 @@ def tube_aggregate(
     pool: str = "sum",
 ) -> Tensor:
     """See :func:`pointops.tube_aggregate`."""
-    rows, dtype = _rows(video, tubes), compute_dtype(video, tubes.anchors, weight, features)
+    rows, dtype = _rows(video, tubes), compute_type(video, tubes.anchors, weight, features)
     with torch.autocast(video.device.type, enabled=False):
         slots = _offsets(video, tubes, rows, dtype) @ weight.to(dtype).T
     if features is not None:

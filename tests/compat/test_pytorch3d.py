@@ -74,6 +74,23 @@ def test_knn_points(grid, device, ragged, norm, K):
     assert pytorch3d.knn_points(p1, p2).knn is None
 
 
+@pytest.mark.parametrize("K", [1, 6])
+@pytest.mark.parametrize("kind", ["random", "ties", "far", "diagonal"])
+def test_manhattan_neighbours_in_large_clouds(grid, device, kind, K):
+    p1, p2 = (
+        grid(3, size, 3) if kind == "ties" else torch.randn(3, size, 3, device=device) for size in (7, 400)
+    )
+    if kind == "far":
+        p1 += 50
+    if kind == "diagonal":  # the nearest point is the last by Euclidean distance
+        p1, p2 = p1 / 1000, 1 + p2 / 50
+        p2[:, 77] = p2.new_tensor([2, 0, 0])
+    counts = LENGTHS1, [400, 2, 300]
+    pairs = search(p1, p2, *counts, K, (0, 0), lambda q, cloud: loops.nearest(q, cloud, K, loops.manhattan))
+    found = pytorch3d.knn_points(p1, p2, *(torch.tensor(n, device=device) for n in counts), norm=1, K=K)
+    loops.assert_pairs(found.dists, found.idx, pairs)
+
+
 @RAGGED
 @pytest.mark.parametrize("K", [3, 500])
 def test_ball_query(grid, device, ragged, K):
@@ -163,6 +180,13 @@ def test_chamfer_distance_of_nothing_is_zero_and_of_nan_is_not(grid, device):
     x[0, 0] = torch.nan
     for options in ({}, {"norm": 1}, {"x_lengths": sizes(True, device)[2]}):
         assert not pytorch3d.chamfer_distance(x, y, **options)[0].isfinite()
+
+
+def test_an_empty_cloud_leaves_the_other_losses_and_gradients(grid, device):
+    x, y = grid(3, 7, 3).requires_grad_(), grid(3, 20, 3).requires_grad_()
+    lengths = torch.tensor([0, 7, 7], device=device), torch.tensor([20, 0, 20], device=device)
+    actual = pytorch3d.chamfer_distance(x, y, *lengths, batch_reduction="sum")[0]
+    loops.assert_same_with_gradients(actual, pytorch3d.chamfer_distance(x[2:], y[2:])[0], [x, y])
 
 
 @pytest.mark.parametrize(
