@@ -1,6 +1,6 @@
 """``pointnet2_ops._ext`` and ``pointnet2._ext``: points ``(B, N, 3)``, features ``(B, C, N)``, int32 indices.
 
-Features are read with torch's own indexing, which is faster than transposing them for our ops and back.
+Features are grouped with torch's own indexing, which is faster than transposing them for our ops and back.
 """
 
 import torch
@@ -34,14 +34,14 @@ def furthest_point_sampling(points: Tensor, nsamples: int) -> Tensor:
     batch, size, dim = points.shape
     if size == 0:
         raise ValueError(f"points must hold at least one point, got shape {tuple(points.shape)}")
-    from_origin = pointops.knn(points, points.new_zeros(batch, 1, dim), 1).dist2
-    skipped = from_origin.nan_to_num_(posinf=0) <= _ORIGIN_DIST2  # and those that are not finite
-    first_candidate = skipped.view(torch.uint8).argmin(1)
-    skipped[:, 0] = False
-    idx = pointops.fps(
-        torch.where(skipped, torch.nan, points), nsamples, lengths=lengths_for(nsamples, points)
-    )
-    return torch.where(idx < 0, first_candidate, idx).int()
+    from_origin = pointops.knn(points, points.new_zeros(batch, 1, dim), 1).dist2.view(batch, size)
+    eligible = from_origin.nan_to_num_(posinf=0) > _ORIGIN_DIST2  # and finite
+    rows = torch.where(eligible, torch.arange(size, device=points.device), -1)
+    rows[:, 0] = 0
+    candidates = pointops.gather(points, rows, fill=torch.nan)
+    idx = pointops.fps(candidates, nsamples, lengths=lengths_for(nsamples, points))
+    first_eligible = eligible.max(1, keepdim=True).indices
+    return torch.where(idx < 0, first_eligible, idx).int()
 
 
 def ball_query(new_xyz: Tensor, xyz: Tensor, radius: float, nsample: int) -> Tensor:
@@ -66,7 +66,8 @@ def _for_each_channel(idx: Tensor, features: Tensor) -> Tensor:
 
 def read_points(features: Tensor, idx: Tensor) -> Tensor:
     """The differentiable form of ``group_points``."""
-    return features.gather(2, _for_each_channel(idx, features)).unflatten(2, idx.shape[1:])
+    read = features.gather(2, _for_each_channel(idx, features))
+    return read if idx.dim() == 2 else read.unflatten(2, idx.shape[1:])
 
 
 def group_points(points: Tensor, idx: Tensor) -> Tensor:
@@ -85,29 +86,30 @@ def group_points_grad(grad_out: Tensor, idx: Tensor, n: int) -> Tensor:
 gather_points, gather_points_grad = group_points, group_points_grad
 
 
-def blend_points(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
-    """The form of ``three_interpolate`` that is differentiable, in the features alone."""
-    check_rank("features", features, "(B, C, m)")
-    check_rank("idx", idx, "(B, n, 3)")
-    (batch, channels, size), (_, count, k) = features.shape, idx.shape
-    check_shape("weight", weight, idx.shape)
-    # Looking the rows up, where adding offsets would do, refuses an index that points into another cloud.
-    rows = torch.arange(batch * size, device=features.device).view(batch, 1, size)
-    blended = embedding_bag(
-        read_points(rows, idx).view(-1, k),
-        features.mT.flatten(0, 1).contiguous(),
-        mode="sum",
-        per_sample_weights=weight.detach().to(features.dtype).reshape(-1, k),
-    )
-    return blended.view(batch, count, channels).mT.contiguous()
-
-
 def three_interpolate(points: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
     """``(B, C, n)``: the sum of the features at ``idx (B, n, 3)`` times ``weight``."""
-    return blend_points(points, idx, weight).detach()
+    check_rank("features", points, "(B, C, m)")
+    check_rank("idx", idx, "(B, n, 3)")
+    (batch, channels, size), (_, count, k) = points.shape, idx.shape
+    check_shape("weight", weight, idx.shape)
+    # Looking the rows up, where adding offsets would do, refuses an index that points into another cloud.
+    rows = torch.arange(batch * size, device=points.device).view(batch, 1, size)
+    blended = embedding_bag(
+        read_points(rows, idx).view(-1, k),
+        points.detach().mT.flatten(0, 1).contiguous(),
+        mode="sum",
+        per_sample_weights=weight.detach().to(points.dtype).reshape(-1, k),
+    )
+    return blended.view(batch, count, channels).mT.contiguous().detach()  # not a view, as in group_points
 
 
 def three_interpolate_grad(grad_out: Tensor, idx: Tensor, weight: Tensor, m: int) -> Tensor:
     """The gradient ``(B, C, m)`` of the features that ``three_interpolate`` read."""
+    check_rank("idx", idx, "(B, n, 3)")
     check_shape("weight", weight, idx.shape)
-    return group_points_grad(grad_out[:, :, None] * weight.mT.contiguous()[:, None], idx.mT, m)
+    check_shape("grad_out", grad_out, (idx.shape[0], *grad_out.shape[1:2], idx.shape[1]))
+    grad = grad_out.new_zeros(*grad_out.shape[:2], m, dtype=torch.promote_types(grad_out.dtype, weight.dtype))
+    # One neighbour at a time, so that no product is larger than grad_out.
+    for rows, weights in zip(idx.unbind(2), weight.mT.contiguous().unbind(1), strict=True):
+        grad.scatter_add_(2, _for_each_channel(rows, grad), grad_out * weights[:, None])
+    return grad

@@ -1,9 +1,12 @@
 """``pointnet2_ops.pointnet2_utils``: the differentiable layer over ``_ext``."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from . import pointnet2_ext as _ext
+from ._shared import check_rank
 
 __all__ = [
     "GroupAll",
@@ -17,7 +20,6 @@ __all__ = [
 ]
 
 gather_operation = grouping_operation = _ext.read_points
-three_interpolate = _ext.blend_points
 
 
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
@@ -34,6 +36,31 @@ def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     return dist2.sqrt_(), idx
 
 
+class _ThreeInterpolate(torch.autograd.Function):
+    """Avoids the backward pass of ``embedding_bag``, which sorts the indices and is slow."""
+
+    @staticmethod
+    def forward(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
+        return _ext.three_interpolate(features, idx, weight)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[1:])
+        ctx.size = inputs[0].shape[2]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        idx, weight = ctx.saved_tensors
+        return _ext.three_interpolate_grad(grad, idx, weight, ctx.size), None, None
+
+
+def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
+    """``(B, C, n)``: the weighted sum of the features at ``idx (B, n, 3)``. The weights get no gradient."""
+    check_rank("features", features, "(B, C, m)")
+    interpolate = _ThreeInterpolate.apply if features.requires_grad else _ext.three_interpolate
+    return interpolate(features, idx, weight.detach())
+
+
 class QueryAndGroup(nn.Module):
     """Each ball's offsets from its centre, then its features: ``(B, 3 + C, M, nsample)``."""
 
@@ -47,9 +74,12 @@ class QueryAndGroup(nn.Module):
         idx = ball_query(self.radius, self.nsample, xyz, new_xyz).long()
         if features is not None and not self.use_xyz:
             return grouping_operation(features, idx)
-        grouped = grouping_operation(xyz.mT if features is None else torch.cat([xyz.mT, features], 1), idx)
-        grouped[:, : xyz.shape[-1]] -= new_xyz.mT[..., None]
-        return grouped
+        channels = xyz.mT if features is None else torch.cat([xyz.mT, features], 1)
+        grouped = gather_operation(channels, idx.flatten(1))
+        centers = new_xyz.mT.repeat_interleave(self.nsample, 2).to(grouped.dtype)
+        # Subtracting from a slice instead would make the backward pass copy the whole gradient.
+        grouped.index_add_(1, torch.arange(xyz.shape[2], device=xyz.device), centers, alpha=-1)
+        return grouped.unflatten(2, idx.shape[1:])
 
 
 class GroupAll(nn.Module):

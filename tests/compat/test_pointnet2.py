@@ -87,10 +87,19 @@ def test_three_interpolate_gives_the_weights_no_gradient(device):
     blended = utils.three_interpolate(features, idx, weight)
     loops.assert_same_with_gradients(blended, expected, [features, weight])
     assert blended.is_contiguous()
+    blended.relu_()  # as callers may
     torch.testing.assert_close(ext.three_interpolate(features, idx, weight), expected)
     seed = torch.randn_like(expected)
     grad = torch.autograd.grad(expected, features, seed)[0]
     torch.testing.assert_close(ext.three_interpolate_grad(seed, idx, weight, 9), grad)
+
+
+@pytest.mark.compile
+def test_three_interpolate_compiles_with_its_gradient(device):
+    features = torch.randn(2, 5, 9, device=device, requires_grad=True)
+    inputs = features, torch.randint(9, (2, 7, 3), device=device), torch.rand(2, 7, 3, device=device)
+    compiled = torch.compile(utils.three_interpolate, fullgraph=True, backend="aot_eager")
+    loops.assert_same_with_gradients(compiled(*inputs), utils.three_interpolate(*inputs), [features])
 
 
 @pytest.mark.parametrize(("use_xyz", "with_features"), [(True, True), (True, False), (False, True)])
@@ -125,6 +134,8 @@ def test_bad_input_is_named(grid):
         utils.three_interpolate(features, idx, xyz)
     with pytest.raises(ValueError, match="grad_out must have shape"):
         ext.group_points_grad(features, idx, 9)
+    with pytest.raises(ValueError, match="grad_out must have shape"):
+        ext.three_interpolate_grad(features[:, :, :1], idx, idx.float(), 9)
     with pytest.raises(ValueError, match="features must be given"):
         utils.QueryAndGroup(1, 2, use_xyz=False)(xyz, xyz)
 
