@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import pointops
+from pointops.compat.pointnet2_ext import furthest_point_sampling
 
 from ..checks import check_range
 from .blocks import Transformer
@@ -87,12 +88,8 @@ class PointTransformer(nn.Module):
         if not config.skip_origin:
             patches = pointops.patchify(points, config.num_patches, config.patch_size)
             return patches.centers, patches.offsets
-        skipped = points.square().sum(-1, keepdim=True) <= 1e-3
-        skipped[:, 0] = False  # the released sampler starts at point 0 wherever it lies
-        chosen = pointops.fps(points.masked_fill(skipped, torch.nan), config.num_patches)
-        centers = pointops.gather(points, chosen.clamp(min=0))
-        neighbors = pointops.knn(centers, points, config.patch_size)
-        return centers, pointops.gather(points, neighbors.idx) - centers[:, :, None]
+        centers = pointops.gather(points, furthest_point_sampling(points, config.num_patches))
+        return centers, pointops.group(points, pointops.knn(centers, points, config.patch_size).idx, centers)
 
     def forward(self, centers: Tensor, offsets: Tensor, cls: bool = True) -> Tensor:
         """Any subset of G patches -> (B, G, width), or (B, 1 + G, width) with the CLS token first."""
