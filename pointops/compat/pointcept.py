@@ -37,12 +37,15 @@ def batch2offset(batch: Tensor) -> Tensor:
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:
     """``(new_offset[-1],)`` rows. Each cloud starts at its first point, and repeats it when none is left."""
     counts = _ptr("new_offset", new_offset).diff()
-    idx = pointops.fps(xyz, max(counts.tolist(), default=0), counts=counts, ptr=_ptr("offset", offset))
-    wanted = torch.arange(idx.shape[1], device=idx.device) < counts[:, None]
-    idx = torch.where(idx < 0, idx[:, :1], idx)[wanted]
-    if (idx < 0).any():
-        raise ValueError("new_offset asks for samples from a cloud that has no finite point")
-    return idx.int()
+    sizes = counts.tolist()
+    idx = pointops.fps(xyz, max(sizes, default=0), counts=counts, ptr=_ptr("offset", offset))
+    rows = idx.masked_select(idx >= 0)
+    if rows.numel() < sum(sizes):
+        wanted = torch.arange(idx.shape[1], device=idx.device) < counts[:, None]
+        rows = torch.where(idx < 0, idx[:, :1], idx).masked_select(wanted)
+        if (rows < 0).any():
+            raise ValueError("new_offset asks for samples from a cloud that has no finite point")
+    return rows.int()
 
 
 def knn_query(

@@ -21,23 +21,30 @@ def _rows(name: str, points: Tensor) -> Tensor:
     return points.detach() if points.is_floating_point() else points.double()
 
 
+def _count_clouds(name: str, batch: Tensor | None, points: Tensor) -> int:
+    """Checks a batch vector. None puts every point in cloud 0."""
+    if batch is None:
+        return 1
+    check_shape(name, batch, points.shape[:1])
+    if batch.numel() == 0:
+        return 1
+    if int(batch[0]) < 0 or (batch[1:] < batch[:-1]).any():
+        raise ValueError(f"{name} must be sorted and not negative")
+    return int(batch[-1]) + 1
+
+
 def _ptrs(batch_size: int | None, **batches: tuple[Tensor | None, Tensor]) -> list[Tensor]:
-    """Offsets for each (batch vector, points), with equally many clouds. No vector means cloud 0."""
-    needed = 1
-    for name, (batch, points) in batches.items():
-        if batch is not None:
-            check_shape(name, batch, points.shape[:1])
-        if batch is not None and len(batch):
-            if int(batch[0]) < 0 or (batch[1:] < batch[:-1]).any():
-                raise ValueError(f"{name} must be sorted and not negative")
-            needed = max(needed, int(batch[-1]) + 1)
+    """Offsets for each (batch vector, points), with equally many clouds."""
+    needed = max(_count_clouds(name, *pair) for name, pair in batches.items())
     if batch_size is not None and batch_size < needed:
         raise ValueError(f"batch_size must be at least {needed}, got {batch_size}")
-    clouds = torch.arange((batch_size or needed) + 1, device=points.device)
-    return [
-        clouds.sign() * len(points) if batch is None else torch.searchsorted(batch.contiguous(), clouds)
-        for batch, points in batches.values()
-    ]
+    ptrs = []
+    for batch, points in batches.values():
+        clouds = torch.arange((batch_size or needed) + 1, device=points.device)
+        ptrs.append(
+            clouds.sign() * len(points) if batch is None else torch.searchsorted(batch.contiguous(), clouds)
+        )
+    return ptrs
 
 
 def _neighbors(
@@ -51,16 +58,23 @@ def _neighbors(
     cosine: bool = False,
 ) -> Tensor:
     """Up to ``k`` rows of ``x`` for each row of ``y``, then -1: the nearest, or the first within ``r``."""
-    x, y, ptr, query_ptr = _rows("x", x), _rows("y", y), None, None
-    if batch_x is not None or batch_y is not None:
+    is_graph = x is y and batch_x is batch_y
+    x = _rows("x", x)
+    y = x if is_graph else _rows("y", y)
+    if batch_x is None and batch_y is None:
+        ptr = query_ptr = None
+    elif is_graph:
+        ptr = query_ptr = _ptrs(batch_size, batch=(batch_x, x))[0]
+    else:
         ptr, query_ptr = _ptrs(batch_size, batch_x=(batch_x, x), batch_y=(batch_y, y))
-        if len(ptr) > 2 and (batch_x is None or batch_y is None):
+        if (batch_x is None or batch_y is None) and len(ptr) > 2:
             raise ValueError("batch_x and batch_y must both be given when there are several clouds")
+    k = min(k, x.shape[0])
     if r is not None:
-        return pointops.ball_query(y, x, r, min(k, len(x)), ptr=ptr, query_ptr=query_ptr).idx
+        return pointops.ball_query(y, x, r, k, ptr=ptr, query_ptr=query_ptr).idx
     if cosine:  # Between unit vectors, distance rises as the cosine falls.
         x, y = x / x.norm(dim=1, keepdim=True), y / y.norm(dim=1, keepdim=True)
-    return pointops.knn(y, x, min(k, len(x)), ptr=ptr, query_ptr=query_ptr).idx
+    return pointops.knn(y, x, k, ptr=ptr, query_ptr=query_ptr).idx
 
 
 def _edges(idx: Tensor, k: int, loop: bool = True, flow: str = "target_to_source") -> Tensor:
@@ -71,22 +85,20 @@ def _edges(idx: Tensor, k: int, loop: bool = True, flow: str = "target_to_source
     check_choice("flow", flow, ("source_to_target", "target_to_source"))
     check_count("k", k)
     order = 1 if flow == "target_to_source" else -1
-    queries = torch.arange(len(idx), device=idx.device)[:, None]
+    queries = torch.arange(idx.shape[0], device=idx.device).unsqueeze(1)
     if not loop and torch.equal(idx[:, :1], queries):
         idx, loop = idx[:, 1:], True
-    if loop and idx.numel() and int(idx[:, -1].amin()) >= 0:
+    if loop and idx.numel() and int(idx[:, -1].amin()) >= 0:  # every list is full
         return torch.stack([queries.expand_as(idx), idx][::order]).flatten(1)
     kept = idx >= 0
     if not loop:
-        own = idx == queries
-        own[:, k:] |= ~own[:, :k].any(1, keepdim=True)
-        kept &= ~own
-    slots = kept.flatten().nonzero()[:, 0]
-    edges = idx.new_empty(2, len(slots))
-    query_row, neighbor_row = edges.unbind()[::order]
-    torch.div(slots, idx.shape[1], rounding_mode="trunc", out=query_row)
-    torch.index_select(idx.flatten(), 0, slots, out=neighbor_row)
-    return edges
+        kept &= idx != queries
+    counts = kept.sum(1)
+    if idx.shape[1] > k:
+        kept[:, k].logical_and_(counts <= k)
+        counts.clamp_max_(k)
+    neighbors = idx.masked_select(kept)
+    return torch.stack([torch.repeat_interleave(counts, output_size=neighbors.numel()), neighbors][::order])
 
 
 def fps(
@@ -101,16 +113,16 @@ def fps(
     src = _rows("src", src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
     ptr = _ptrs(batch_size, batch=(batch, src))[0] if ptr is None else torch.as_tensor(ptr, device=src.device)
     # The original rounds the product to float32 before it takes the ceiling.
-    ratios = torch.as_tensor(0.5 if ratio is None else ratio, dtype=torch.float32, device=src.device)
+    ratios = torch.as_tensor(0.5 if ratio is None else ratio, dtype=torch.float32)
     if not all(0 <= value <= 1 for value in ratios.flatten().tolist()):
         raise ValueError(f"ratio must be between 0 and 1, got {ratio}")
     lengths = ptr.diff()
     if ratios.numel() != 1:
         check_shape("ratio", ratios, lengths.shape)
-    counts = (lengths * ratios).ceil().long()
+    counts = (lengths * ratios.to(src.device)).ceil().long()
     start = random_starts(lengths) if random_start else 0
     idx = pointops.fps(src, max(counts.tolist(), default=0), start=start, counts=counts, ptr=ptr)
-    return idx[idx >= 0]
+    return idx.masked_select(idx >= 0)
 
 
 def knn(
