@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 import pointops
 from bench.ops.data import tori
@@ -33,6 +34,13 @@ class Case(NamedTuple):
     original: Run | None = None
 
 
+def with_backward(run: Callable[[Tensor], Tensor], source: Tensor) -> Run:
+    """``run(source)``, then the gradient of ``source``."""
+    source = source.clone().requires_grad_()
+    seed = torch.randn_like(run(source))
+    return lambda: torch.autograd.grad(run(source), source, seed)
+
+
 def cases(batch: int, size: int, count: int, device: torch.device) -> Iterator[Case]:
     points, query = tori(batch, size + count).to(device).split([size, count], 1)
     points, query = points.contiguous(), query.contiguous()
@@ -47,22 +55,31 @@ def cases(batch: int, size: int, count: int, device: torch.device) -> Iterator[C
 
     utils, channels_first = pointnet2_utils, features.mT.contiguous()
 
-    def blend() -> Any:
+    def blend(values: Tensor) -> Tensor:
         dist, nearest = utils.three_nn(query, points)
         weight = 1 / (dist + 1e-8)
-        return utils.three_interpolate(channels_first, nearest, weight / weight.sum(2, keepdim=True))
+        return utils.three_interpolate(values, nearest, weight / weight.sum(2, keepdim=True))
 
     yield Case("pointnet2 furthest_point_sample", partial(utils.furthest_point_sample, points, count), fps)
     yield Case("pointnet2 ball_query", partial(utils.ball_query, RADIUS, K, points, query), ball)
-    yield Case(
-        "pointnet2 grouping_operation", partial(utils.grouping_operation, channels_first, idx.int()), gather
-    )
-    yield Case(
-        "pointnet2 QueryAndGroup",
-        partial(utils.QueryAndGroup(RADIUS, K), points, query, channels_first),
-        lambda: pointops.group(points, ball(pad="first").idx, query, features),
-    )
-    yield Case("pointnet2 three_nn, three_interpolate", blend, interpolate)
+    layers: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
+        "grouping_operation": (
+            partial(utils.grouping_operation, idx=idx.int()),
+            partial(pointops.gather, idx=idx),
+        ),
+        "QueryAndGroup": (
+            partial(utils.QueryAndGroup(RADIUS, K), points, query),
+            lambda values: pointops.group(points, ball(pad="first").idx, query, values),
+        ),
+        "three_nn, three_interpolate": (blend, partial(pointops.interpolate, query, points)),
+    }
+    for name, (theirs, ours) in layers.items():
+        yield Case(f"pointnet2 {name}", partial(theirs, channels_first), partial(ours, features))
+        yield Case(
+            f"pointnet2 {name}, with backward",
+            with_backward(theirs, channels_first),
+            with_backward(ours, features),
+        )
     yield Case("knn_cuda KNN", partial(knn_cuda.KNN(K, transpose_mode=True), points, query), knn)
     yield Case("chamfer forward", partial(chamfer.forward, query, points), loss)
 
@@ -70,6 +87,7 @@ def cases(batch: int, size: int, count: int, device: torch.device) -> Iterator[C
         "pytorch3d sample_farthest_points", partial(pytorch3d.sample_farthest_points, points, K=count), fps
     )
     yield Case("pytorch3d knn_points", partial(pytorch3d.knn_points, query, points, K=K), knn)
+    yield Case("pytorch3d knn_points, norm=1", partial(pytorch3d.knn_points, query, points, norm=1, K=K), knn)
     yield Case("pytorch3d knn_gather", partial(pytorch3d.knn_gather, features, idx), gather)
     yield Case("pytorch3d ball_query", partial(pytorch3d.ball_query, query, points, K=K, radius=RADIUS), ball)
     yield Case("pytorch3d chamfer_distance", partial(pytorch3d.chamfer_distance, query, points), loss)
@@ -128,7 +146,7 @@ def main() -> None:
     device = parser.parse_args().device
     torch.manual_seed(0)
     print(f"Milliseconds on {device}, {torch.get_num_threads()} threads, {pointops.build_info()}\n")
-    print("| Call |", *(f"Adapter, {size} | Native | Original |" for size in SIZES))
+    print("| Call |", *(f"Adapter, {size} | Native, {size} | Original, {size} |" for size in SIZES))
     print("|---|" + "--:|" * 3 * len(SIZES))
     for row in zip(*(cases(*size, device) for size in SIZES.values()), strict=True):
         print(f"| {row[0].name} |", *(f"{measure(case, device)} |" for case in row), flush=True)
