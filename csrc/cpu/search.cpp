@@ -70,6 +70,8 @@ double scan_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   return packets * (50 + points * 1.0 * dim + merged * merge_cycles(k));
 }
 
+double in_order_cycles(double compared, int64_t dim) { return 40 + compared * (dim + 4) / kLanes<float>; }
+
 double build_cycles(int64_t size, int64_t dim) { return size * (25 + 5.0 * dim); }
 
 // For boxes that prune well, as they do in three dimensions.
@@ -79,20 +81,52 @@ double descent_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   return packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
 }
 
-// Whether trees are likely to beat the scan. One that is built already, or that serves twice, costs less.
+// The points that still need a tree.
+template <class T>
+int64_t unbuilt(const Cloud<T>& query, const Cloud<T>& points) {
+  return (points.tree ? 0 : points.size) + (query.tree || &query == &points ? 0 : query.size);
+}
+
+// In more dimensions than three, boxes prune less.
+double doubt(int64_t dim) { return dim > 3 ? std::min(dim / 4.0, 2.5) : 1; }
+
+// Whether trees are likely to beat the scan. One that serves twice costs less.
 template <class T>
 bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool both_ways) {
   const int64_t dim = points.dim;
-  const int64_t unbuilt =
-      (points.tree ? 0 : points.size) + (query.tree || &query == &points ? 0 : query.size);
-  double by_tree = build_cycles(unbuilt, dim) + descent_cycles(query.size, points.size, dim, k);
+  double by_tree =
+      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, k);
   double by_scan = scan_cycles(query.size, points.size, dim, k);
   if (both_ways) {
     by_tree += descent_cycles(points.size, query.size, dim, k);
     by_scan += scan_cycles(points.size, query.size, dim, k);
   }
-  const double doubt = dim > 3 ? std::min(dim / 4.0, 2.5) : 1;
-  return doubt * by_tree < by_scan;
+  return doubt(dim) * by_tree < by_scan;
+}
+
+// In a larger cloud, laying out the columns or trusting a misleading trial could cost too much.
+constexpr int64_t kMostInOrder = 8192;
+
+// Whether filling each ball in order is likely to beat the trees. How soon one is full takes a trial.
+template <class T>
+bool order_pays(const Cloud<T>& query, Cloud<T>& points, const Request<T>& request) {
+  const int64_t dim = points.dim, trials = std::min<int64_t>(query.size / 16, 8);
+  const double by_tree =
+      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, request.k);
+  const auto pays = [&](double compared) {
+    return query.size * in_order_cycles(compared, dim) < doubt(dim) * by_tree;
+  };
+  if (pays(points.size)) return true;
+  if (trials == 0) return false;
+  points.build_columns();
+  int64_t compared = 0;
+  with_dim<T>(dim, [&](T, auto dim) {
+    FirstInBall ball(*points.columns, dim, request);
+    for (int64_t i = 0; i < trials; ++i) {
+      compared += ball.find(query.rows + query.size * (2 * i + 1) / (2 * trials) * dim);
+    }
+  });
+  return pays(compared / trials);
 }
 
 }  // namespace
@@ -107,12 +141,18 @@ template <class T>
 Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& request, Algorithm algorithm,
                      int threads, bool both_ways) {
   const int64_t dim = points.dim, k = request.k;
-  if (algorithm == Algorithm::kScan || query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
-  // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
-  if (algorithm == Algorithm::kAuto && query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) {
-    return Strategy::kSelect;
+  if (query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
+  if (request.by_index && points.size <= kMostInOrder && algorithm != Algorithm::kTree &&
+      (algorithm == Algorithm::kScan || order_pays(query, points, request))) {
+    points.build_columns();
+    return Strategy::kInOrder;
   }
-  if (algorithm == Algorithm::kAuto && !trees_pay(query, points, k, both_ways)) return Strategy::kScan;
+  if (algorithm == Algorithm::kScan) return Strategy::kScan;
+  // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
+  if (algorithm == Algorithm::kAuto) {
+    if (query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) return Strategy::kSelect;
+    if (!trees_pay(query, points, k, both_ways)) return Strategy::kScan;
+  }
   // For two clouds of like size, a tree for each thread beats sharing both.
   if (threads == 2 && &query != &points && !query.tree &&
       std::abs(query.size - points.size) < points.size / 2) {
@@ -150,6 +190,18 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
                     Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
+  if (strategy == Strategy::kInOrder) {
+    const double cycles = in_order_cycles(points.size, points.dim);
+    return parallel_for(threads, query.size, cycles, [&](int64_t begin, int64_t end) {
+      with_dim<T>(points.dim, [&](T, auto dim) {
+        FirstInBall ball(*points.columns, dim, request);
+        for (int64_t row = begin; row < end; ++row) {
+          ball.find(query.rows + row * dim);
+          ball.write(row);
+        }
+      });
+    });
+  }
   if (strategy == Strategy::kSelect) {
     return parallel_for(threads, query.size, kMinTaskCycles, [&](int64_t begin, int64_t end) {
       with_dim<T>(points.dim, [&](T, auto dim) {

@@ -13,10 +13,14 @@ struct Cloud {
   int64_t size;
   int64_t dim;
   std::optional<Tree<T>> tree{};
+  std::optional<Tree<T>> columns{};  // a tree of one leaf, which keeps the points' order
 
   int64_t searched() const { return tree ? tree->size() : size; }  // a tree has only the finite points
   void build_tree(int threads) {
     if (!tree) tree.emplace(rows, size, dim, kBlock, threads);
+  }
+  void build_columns() {
+    if (!columns) columns.emplace(rows, size, dim, round_up(size, kBlock), 1);
   }
 };
 
@@ -47,6 +51,7 @@ double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 
 enum class Strategy {
   kScan,     // packets of queries against every point
+  kInOrder,  // one query at a time against the points in order, until its ball is full
   kPackets,  // packets of queries down the tree
   kSingly,   // one query at a time down the tree, for the nearest point in many dimensions
   kSelect,   // one query at a time against every point, for very long lists

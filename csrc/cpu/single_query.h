@@ -62,6 +62,77 @@ Match<T> find_nearest(const T* query, int64_t dim, const Tree<T>& tree, T radius
   return best;
 }
 
+// The first k points in a ball, with points across the lanes. Hits arrive in order, so nothing is sorted.
+template <class T, class Dim>
+class FirstInBall {
+ public:
+  FirstInBall(const Tree<T>& columns, Dim dim, const Request<T>& request)
+      : columns_(columns),
+        dim_(dim),
+        request_(request),
+        index_(std::min(request.k, columns.size()) + kStep + kLanes<T>),
+        dist2_(std::min(request.k, columns.size()) + kStep + kLanes<T>) {}
+
+  // Returns how many points it compared.
+  POINTOPS_INLINE int64_t find(const T* query) {
+    const int64_t size = round_up(columns_.size(), kBlock);
+    Int<T>* index = index_.get();
+    T* dist2 = dist2_.get();
+    int64_t i = 0;
+    const auto compare = [&](auto points) POINTOPS_LAMBDA {
+      constexpr int kVectors = points / kLanes<T>;
+      for (; i + points <= size && index - index_.get() < request_.k; i += points) {
+        Vec<T> sums[kVectors];
+        unrolled<kVectors>([&](int j) POINTOPS_LAMBDA { sums[j] = square(gap(query, 0, i, j)); });
+        for (int64_t d = 1; d < dim_; ++d) {
+          unrolled<kVectors>([&](int j)
+                                 POINTOPS_LAMBDA { sums[j] = add_square(sums[j], gap(query, d, i, j)); });
+        }
+        unrolled<kVectors>([&](int j) POINTOPS_LAMBDA {
+          const Mask hits = less(sums[j], splat(request_.radius2));
+          index = compress(index, load(columns_.index() + i + j * kLanes<T>), hits);
+          if (request_.dist2) dist2 = compress(dist2, sums[j], hits);
+        });
+      }
+    };
+    compare(std::integral_constant<int, kStep>());
+    compare(std::integral_constant<int, kBlock>());
+    found_ = std::min<int64_t>(index - index_.get(), request_.k);
+    return i;
+  }
+
+  POINTOPS_INLINE void write(int64_t row) const {
+    const int64_t k = request_.k;
+    const bool repeats = request_.pad_first && found_ > 0;
+    const Int<T> base = request_.base;
+    const auto spare_index = splat<Int<T>>(repeats ? index_[0] + base : -1);
+    for_each_vector<T>(k, [&](int64_t first, auto part) POINTOPS_LAMBDA {
+      const int64_t from = std::min(first, found_);
+      const auto real = lane_numbers<Int<T>>() < Int<T>(found_ - from);
+      const auto index = real ? load(&index_[from]) + (real & base) : spare_index;
+      store_wide(request_.idx + row * k + first, index, std::min<int64_t>(k - first, kLanes<T>));
+      if (!request_.dist2) return;
+      const Vec<T> spare = splat(repeats ? dist2_[0] : kInfinity<T>);
+      part.store(request_.dist2 + row * k + first, real ? load(&dist2_[from]) : spare);
+    });
+  }
+
+ private:
+  static constexpr int kStep = 4 * kLanes<float>;  // points between two looks at the count
+  static_assert(kStep % kBlock == 0);
+
+  POINTOPS_INLINE Vec<T> gap(const T* query, int64_t d, int64_t first, int vector) const {
+    return load(columns_.column(d) + first + vector * kLanes<T>) - query[d];
+  }
+
+  const Tree<T>& columns_;
+  Dim dim_;
+  const Request<T> request_;
+  Buffer<Int<T>> index_;
+  Buffer<T> dist2_;
+  int64_t found_ = 0;
+};
+
 // Fills the slots of the query in `row` when they are very many, as in a crop around one point. Candidates
 // pile up, and whenever there are twice too many the worse half is dropped.
 template <class T, class Dim>

@@ -17,7 +17,7 @@ constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1
 template <class T>
 class Tree {
  public:
-  // `leaf_size` is kBlock times a power of two. Non-finite points are left out.
+  // `leaf_size` is a multiple of kBlock. Non-finite points are left out.
   Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads);
 
   int64_t size() const { return size_; }
