@@ -103,6 +103,9 @@ class TopK {
     if (queued_ >= batch_) merge();
   }
 
+  // In place of offer(): a batch of points that differ from lane to lane.
+  POINTOPS_INLINE void take(const V* dist2, const I* index) { merge(dist2, index); }
+
   void write(const Int<T>* rows, int count, bool /* consecutive */) {
     if (queued_ > 0 || merged_ == 0) merge();
     const int64_t k = request_.k;
@@ -148,19 +151,25 @@ class TopK {
   }
 
   // Moves a batch from the queue's end into the lists.
-  __attribute__((noinline)) void merge() {
-    const V radius2 = splat(request_.radius2);
-    for (; queued_ < batch_; ++queued_) queue_dist2_[queued_] = radius2, queue_index_[queued_] = 0;
+  POINTOPS_INLINE void merge() {
+    for (; queued_ < batch_; ++queued_)
+      queue_dist2_[queued_] = splat(request_.radius2), queue_index_[queued_] = 0;
     queued_ -= batch_;
+    merge(&queue_dist2_[queued_], &queue_index_[queued_]);
+  }
+
+  // An Index is one for all lanes, or a vector.
+  template <class Index>
+  __attribute__((noinline)) void merge(const V* all_dist2, const Index* all_index) {
+    const V radius2 = splat(request_.radius2);
     K* const batch = &keys_[K::kParts * list_size_];
     unrolled<K::kParts>([&](int part) POINTOPS_LAMBDA {
       K* const list = &keys_[part * list_size_];
       for (int64_t first = 0; first < batch_; first += kRun) {
-        const V* const dist2 = &queue_dist2_[queued_ + first];
-        const Int<T>* const index = &queue_index_[queued_ + first];
+        const V* const dist2 = all_dist2 + first;
+        const Index* const index = all_index + first;
         K run[kRun];
-        unrolled<kRun>([&](int i)
-                           POINTOPS_LAMBDA { run[i] = key(dist2[i], splat(index[i]), radius2, part); });
+        unrolled<kRun>([&](int i) POINTOPS_LAMBDA { run[i] = key(dist2[i], index[i] - I{}, radius2, part); });
         sort_run(run);
         K* const to = (merged_ ? batch : list) + first;
         unrolled<kRun>([&](int i) POINTOPS_LAMBDA { to[i] = run[i]; });

@@ -5,6 +5,7 @@
 #include "cpu/kernels.h"
 #include "cpu/packet.h"
 #include "cpu/single_query.h"
+#include "cpu/sweeps.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -72,6 +73,10 @@ double scan_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
 
 double in_order_cycles(double compared, int64_t dim) { return 40 + compared * (dim + 4) / kLanes<float>; }
 
+double sieve_cycles(int64_t points, int64_t dim, int64_t k) {
+  return 120 + (points * (dim + 5) + 2 * std::max<int64_t>(k, kRun) * (merge_cycles(k) + 10)) / kLanes<float>;
+}
+
 double build_cycles(int64_t size, int64_t dim) { return size * (25 + 5.0 * dim); }
 
 // For boxes that prune well, as they do in three dimensions.
@@ -105,7 +110,7 @@ bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool bo
 }
 
 // In a larger cloud, laying out the columns or trusting a misleading trial could cost too much.
-constexpr int64_t kMostInOrder = 8192;
+constexpr int64_t kMostSwept = 8192;
 
 // Whether filling each ball in order is likely to beat the trees. How soon one is full takes a trial.
 template <class T>
@@ -129,6 +134,16 @@ bool order_pays(const Cloud<T>& query, Cloud<T>& points, const Request<T>& reque
   return pays(compared / trials);
 }
 
+template <class T>
+bool sieve_pays(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
+  const int64_t dim = points.dim;
+  if (k == 1 || k > Sieve<T, int64_t>::kMostNeighbors || dim > 3 || points.size > kMostSwept) return false;
+  const double by_tree =
+      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, k);
+  return 1000 + query.size * sieve_cycles(points.size, dim, k) <
+         std::min(by_tree, scan_cycles(query.size, points.size, dim, k));
+}
+
 }  // namespace
 
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
@@ -142,10 +157,14 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
                      int threads, bool both_ways) {
   const int64_t dim = points.dim, k = request.k;
   if (query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
-  if (request.by_index && points.size <= kMostInOrder && algorithm != Algorithm::kTree &&
+  if (request.by_index && points.size <= kMostSwept && algorithm != Algorithm::kTree &&
       (algorithm == Algorithm::kScan || order_pays(query, points, request))) {
     points.build_columns();
     return Strategy::kInOrder;
+  }
+  if (!request.by_index && algorithm != Algorithm::kTree && sieve_pays(query, points, k)) {
+    points.build_columns();
+    return Strategy::kSifted;
   }
   if (algorithm == Algorithm::kScan) return Strategy::kScan;
   // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
@@ -198,6 +217,18 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
         for (int64_t row = begin; row < end; ++row) {
           ball.find(query.rows + row * dim);
           ball.write(row);
+        }
+      });
+    });
+  }
+  if (strategy == Strategy::kSifted) {
+    const double cycles = kLanes<T> * sieve_cycles(points.size, points.dim, request.k);
+    const int64_t packets = round_up(query.size, kLanes<T>) / kLanes<T>;
+    return parallel_for(threads, packets, cycles, [&](int64_t begin, int64_t end) {
+      with_dim<T>(points.dim, [&](T, auto dim) {
+        Sieve sieve(*points.columns, dim, request, points.size);
+        for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
+          sieve.search(query.rows, first, std::min<int64_t>(kLanes<T>, query.size - first));
         }
       });
     });

@@ -52,6 +52,7 @@ double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 enum class Strategy {
   kScan,     // packets of queries against every point
   kInOrder,  // one query at a time against the points in order, until its ball is full
+  kSifted,   // one query at a time against every point, then packets sort the nearest
   kPackets,  // packets of queries down the tree
   kSingly,   // one query at a time down the tree, for the nearest point in many dimensions
   kSelect,   // one query at a time against every point, for very long lists

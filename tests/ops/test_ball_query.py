@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from tests.ops import oracle
-from tests.ops.clouds import AWKWARD, Pair, lattice, ragged_pair
+from tests.ops.clouds import AWKWARD, Pair, lattice, ragged_pair, with_holes
 
 ORDERS = pytest.mark.parametrize("order", ["index", "nearest"])
 
@@ -59,3 +59,15 @@ def test_defaults_are_index_order_without_padding(ops, device):
 def test_the_squared_radius_is_rounded_to_the_compute_type(search, device, dtype, expected):
     point = torch.tensor([[1, 0, 0]], dtype=dtype, device=device)
     assert search.ball_query(point * 0, point, 1 + 1e-10, 1).idx.item() == expected
+
+
+@ORDERS
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("k", "radius"), [(24, np.inf), (32, 2), (33, 5), (64, np.inf), (64, 3)])
+def test_few_scattered_queries(ops, device, rng, k, radius, dtype, order):
+    """Each sweeps the cloud alone. The lattice makes many ties at the last neighbour's distance."""
+    queries, clouds = (
+        [with_holes(rng, lattice(rng, count, side=9)) for count in counts]
+        for counts in ((1, 17, 40, 5, 3), (1000, 1023, 700, 40, 2000))
+    )
+    check(ops, Pair(queries, clouds, "packed", device, dtype), radius, k, order, "first")
