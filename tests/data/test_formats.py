@@ -150,11 +150,14 @@ def test_a_concave_polygon_is_not_filled_in(tmp_path, name):
     assert len(lower) / len(cloud.points) == pytest.approx(0.5, abs=0.02) and lower[:, :2].min(1).max() <= 1
 
 
-def test_obj_corners_may_count_backwards_but_not_beyond_the_vertices(tmp_path):
-    text = "v 9 9 9\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf -3/1 -2/1 \\\n -1/1\nv 5 5 5\n"
+@pytest.mark.parametrize("block_lines", [1, 5, 100])
+def test_obj_corners_may_count_backwards_but_not_beyond_the_vertices(tmp_path, monkeypatch, block_lines):
+    monkeypatch.setattr("pointops.data.formats.obj.BLOCK_LINES", block_lines)
+    text = "v 9 9 9\nv 0 0 0\nv\t1 0 0\nv 0 1 0\nf\t-3/1 -2/1 \\\n -1/1\nv 5 5 5\n"
     assert next(read_clouds(write(tmp_path / "a.obj", text))).points.sum(1).max() <= 1
-    with pytest.raises(ValueError, match="not among its 5"):
-        read_points(write(tmp_path / "a.obj", text + "f 1 2 6\n"))
+    for face, message in {"1 2 6": "not among its 5", "1 2 3 0 1 2 3": "vertex 0", "1 2": "fewer"}.items():
+        with pytest.raises(ValueError, match=message):
+            read_points(write(tmp_path / "a.obj", f"{text}f {face}\n"))
 
 
 REAL = {

@@ -25,6 +25,10 @@ SAME = {
     "two scans": "1\n1.5 -2.25 3 7\n1\n1004.5 0.5 6 7\n",
     "joined files": "x,y,z\n1.5,-2.25,3\nx,y,z\n1004.5,0.5,6\n",
     "absent points": "x,y,z\n1,,2\n1.5,-2.25,3\nnan,NaN,nan\nNA,1,1\n1004.5,0.5,6\n",
+    "an absent point first, beside text": "x,y,z,name\n1,2,,a\n1.5,-2.25,3,b\n1004.5,0.5,6,c\n",
+    "numbers in a title": "Scan 3 of 10\n1.5 -2.25 3 0.5\n1004.5 0.5 6 0.5\n",
+    "quoted text": 'name,x,y,z\n"a, ""b""",1.5,-2.25,3\n"c",1004.5,"0.5",6\n',
+    "a quote left open": 'x,y,z,name\n1.5,-2.25,3,"a\n1004.5,0.5,6,b\n',
     "a row commented out": "id,x,y,z\n1,1.5,-2.25,3\n#2,9,9,9\n3,1004.5,0.5,6\n",
     "leading names": "a 1.5 -2.25 3\nb 1004.5 0.5 6\n",
 }
@@ -40,6 +44,8 @@ REFUSED = {
     "1 2\n1 2 3\n1 2 3\n": "line 1",
     "1 2 oops\n1 2 3\n1 2 3\n": "line 1",
     "oops 2 3\n1 2 3\n1 2 3\n": "line 1",
+    "x,y,z,name\nabout 1,2,3,a\n1,2,3,a\n": "line 2",
+    "a 1 oops 3\nb 1 2 3\nc 1 2 3\n": "line 1",
     "1 2 3\n1 2 3\n1 2\n": "line 3 has 2 columns",
     "1 2 3\n1 2 oops\n": "line 2: 'oops' is not a number",
     "3\n1 2 3\n1 2 3\n": "claims 3 points, but 2",
@@ -63,6 +69,16 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     path = write(tmp_path / "a.csv", "a;b;c;d\n7;1,234;2,345;3,456\n")
     for decimal, expected in (("comma", [1.234, 2.345, 3.456]), ("point", [1234, 2345, 3456])):
         assert read_points(path, DataConfig(decimal=decimal, xyz_columns=[2, 3, 4])).tolist() == [expected]
+
+
+def test_odd_lines_among_many_plain_ones(tmp_path, rng):
+    points = rng.normal(size=(1000, 3))
+    lines = rows(points, separator=",").splitlines(keepends=True)
+    lines[300:300], lines[700:700] = [",,\n"], ["1,NA,2\n"]
+    assert np.array_equal(read_points(write(tmp_path / "a.csv", "".join(lines))), points)
+    lines[900] = "1,2,1_0\n"
+    with pytest.raises(ValueError, match="line 901: '1_0' is not a number"):
+        read_points(write(tmp_path / "a.csv", "".join(lines)))
 
 
 def test_lines_survive_being_read_in_blocks(tmp_path, rng, monkeypatch):

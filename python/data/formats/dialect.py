@@ -98,16 +98,19 @@ def _check_titles(
 ) -> int | None:
     """Make sure that no line before `start` is a damaged point. Returns the count that one of them gives."""
     count = None
+    numeric = _numeric_columns(table) if table and min(lines) < start else []
     for i, line in lines.items():
         if _OTHER_FORMAT.fullmatch(line.strip()):
             raise ValueError(
                 f"line {i + 1}, '{line.strip()[:80]}', belongs to another format; is the suffix wrong?"
             )
         if i < start:
-            numbers = [_is_number(cell) for cell in cells(line, separator)]
-            if numbers[:2] == [True, True] or (table and sum(numbers) + 1 >= len(numbers) == len(table[0])):
+            row = cells(line, separator)
+            numbers = [_is_number(cell) for cell in row]
+            fits = table and len(row) == len(table[0])
+            if numbers[:2] == [True, True] or (fits and 2 * sum(numbers[c] for c in numeric) > len(numeric)):
                 raise ValueError(f"line {i + 1}, '{line.strip()[:80]}', is not a full row of x, y and z")
-            if (given := count_in(cells(line, separator))) is not None:
+            if (given := count_in(row)) is not None:
                 count = given
     return count
 
@@ -126,9 +129,11 @@ def _data_rows(sample: dict[int, str], separator: str | None) -> tuple[int, dict
     numbers = {i: count for i, row in rows.items() if (count := sum(map(_is_number, row))) >= 3}
     widths = Counter(len(rows[i]) for i in reversed(numbers)).most_common(1)
     kept = {i: rows[i] for i in numbers if len(rows[i]) == widths[0][0]}
-    if kept:  # points that are missing may come first
-        width = widths[0][0]
-        kept = {i: row for i, row in rows.items() if i in kept or (len(row) == width and _is_missing(row))}
+    width = widths[0][0] if kept else None
+    gapped = {i for i, row in rows.items() if i not in kept and len(row) == width and _has_gap(row)}
+    if gapped:  # points that are missing may come first
+        numeric = _numeric_columns(list(kept.values()))
+        kept = {i: row for i, row in rows.items() if i in kept or (i in gapped and _is_missing(row, numeric))}
     return sum(numbers.get(i, 0) for i in kept), kept
 
 
@@ -136,8 +141,19 @@ def _is_value(cell: str) -> bool:
     return cell.lower() in MISSING or _is_number(cell)
 
 
-def _is_missing(row: list[str]) -> bool:
-    return count_in(row) is None and all(map(_is_value, row))
+def _has_gap(row: list[str]) -> bool:
+    return any(cell.lower() in MISSING for cell in row)
+
+
+def _is_missing(row: list[str], numeric: list[int]) -> bool:
+    values = [row[column] for column in numeric]
+    return count_in(row) is None and all(map(_is_value, values)) and any(values)
+
+
+def _numeric_columns(table: list[list[str]]) -> list[int]:
+    """Those that are not empty, and in most rows hold a number or mark a missing one."""
+    columns = enumerate(zip(*table, strict=True))
+    return [i for i, column in columns if any(column) and 2 * sum(map(_is_value, column)) > len(table)]
 
 
 def _numbers_the_columns(table: list[list[str]]) -> bool:
@@ -185,7 +201,7 @@ def _find_columns(
             if not is_blank(line):
                 raise ValueError(f"the header has {len(names)} columns and the rows {width}, {advice}")
 
-    numeric = [column for column in filled if 2 * sum(_is_value(row[column]) for row in table) > len(table)]
+    numeric = _numeric_columns(table)
     names = _names(last, separator) if last else []
     other_names = separator is not None and sum(map(bool, names)) >= len(numeric) > 3
     if other_names or len({"x", "y", "z"}.intersection(names)) > 1:

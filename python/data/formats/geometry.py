@@ -7,12 +7,13 @@ import numpy as np
 from ..config import DataConfig, option
 
 MAX_POINTS = 200_000_000
+NO_FACES = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 class Geometry(NamedTuple):
     points: np.ndarray  # (N, 3) as stored, finite or not
-    sizes: np.ndarray = np.empty(0, np.int64)  # corners per face
-    corners: np.ndarray = np.empty(0, np.int64)  # indices into `points`, face after face
+    sizes: np.ndarray = NO_FACES[0]  # corners per face
+    corners: np.ndarray = NO_FACES[1]  # indices into `points`, face after face
 
 
 def check_count(count: int, held: float = np.inf, what: str = "points") -> None:

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ..config import DataConfig
-from .geometry import Geometry, check_count, check_end, named_columns
+from .geometry import NO_FACES, Geometry, check_count, check_end, named_columns
 from .text import face_rows, point_rows, statements, take
 
 _NAMES = "char int8 uchar uint8 short int16 ushort uint16 int int32 uint uint32 long int64 ulong uint64"
@@ -77,7 +77,7 @@ def _header(stream: BinaryIO) -> tuple[str, list[Element]]:
 
 
 def _ascii(lines: Iterator[str], elements: list[Element]) -> Geometry:
-    points, faces = np.empty((0, 3)), Geometry(np.empty(0))[1:]
+    points, faces = np.empty((0, 3)), NO_FACES
     for element in elements:
         blocks = take(lines, element.rows, f"{element.name} rows")
         if element.name == "vertex":
@@ -96,7 +96,7 @@ def _ascii(lines: Iterator[str], elements: list[Element]) -> Geometry:
 
 
 def _binary(data: bytes, order: str, elements: list[Element]) -> Geometry:
-    points, faces, offset = np.empty((0, 3)), Geometry(np.empty(0))[1:], 0
+    points, faces, offset = np.empty((0, 3)), NO_FACES, 0
     for element in elements:
         least = sum(struct.calcsize(order + (prop.length_code or prop.code)) for prop in element.properties)
         check_count(element.rows, (len(data) - offset) // max(1, least), f"{element.name} rows")

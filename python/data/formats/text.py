@@ -63,8 +63,8 @@ def face_rows(blocks: Iterable[list[str]], skip: int = 0) -> tuple[np.ndarray, n
     sizes, corners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for block in blocks:
         sizes.append(np.loadtxt(block, np.int64, usecols=skip, ndmin=1))
-        if (sizes[-1] == 3).all():
-            corners.append(np.loadtxt(block, np.int64, usecols=range(skip + 1, skip + 4)).ravel())
+        if 0 < (size := sizes[-1][0]) < len(block[0]) and (sizes[-1] == size).all():
+            corners.append(np.loadtxt(block, np.int64, usecols=range(skip + 1, skip + 1 + size)).ravel())
             continue
         rows = zip(block, sizes[-1].tolist(), strict=True)
         words = [word for line, size in rows for word in line.split()[skip + 1 : skip + 1 + size]]
