@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .class_names import read_class_names
 from .config import DataConfig, option
-from .formats import blame
-from .formats.text import file_statements
+from .errors import blame
+from .formats.text import read_list
 from .sources import Layout, Source
 
 SCANOBJECTNN_FILES = {"train": "training_objectdataset", "test": "test_objectdataset"}
@@ -72,9 +72,7 @@ def shapenet55(root: Path, folders: list[str], files: list[str], config: DataCon
 
 def _listed(file: Path) -> list[str]:
     with blame(file):
-        if not (names := list(file_statements(file))):
-            raise ValueError("it lists no cloud")
-        return names
+        return read_list(file)
 
 
 def _pick(root: Path, variants: dict[str, Layout], config: DataConfig) -> Layout | None:

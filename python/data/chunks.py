@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from .config import DataConfig
 from .depth import back_project
-from .formats import blame
+from .errors import blame
 from .readers import Sample, read_samples
 from .sources import Source
 from .videos import read_videos

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from .errors import blame
 from .files import normalise
-from .formats import blame
 from .formats.text import read_lines
 
 MODELNET40 = """

@@ -11,8 +11,6 @@ from .cache import Store
 from .config import DataConfig
 from .sampling import draw
 
-__all__ = ["Clips", "Clouds", "pad"]
-
 
 @dataclass(frozen=True, eq=False)
 class Clouds(Batched):

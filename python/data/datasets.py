@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from .benchmarks import SCANOBJECTNN_FILES
 from .cache import Store
-from .class_names import SCANOBJECTNN, read_class_names
 from .clouds import Clouds
 from .config import DEFAULTS, DataConfig, option
 from .folders import is_test_split
 from .layouts import PathLike, Split, recognise
 from .readers import sample_name
+from .sample_labels import label_samples
 from .sources import Layout, Source
 
 log = logging.getLogger(__name__)
@@ -66,17 +65,6 @@ def open_clouds(
     return _with_crops(clouds, config.crops_per_cloud) if config.crops_per_cloud > 1 else clouds
 
 
-def label_samples(layout: Layout, store: Store) -> tuple[np.ndarray | None, list[str] | None]:
-    """Each sample's index into the class names, or -1; and those names."""
-    stored = store.records["label"]
-    if layout.stored_labels and stored.max(initial=-1) >= 0:
-        return stored.copy(), _stored_classes(store)
-    classes = layout.classes or sorted({source.label for source in layout.sources if source.label})
-    numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    labels = np.array([numbers.get(source.label, -1) for source in store.sources])
-    return (labels[store.records["source"]], classes) if classes else (None, None)
-
-
 def _select(path: PathLike, layout: Layout, split: Split) -> list[list[Source]]:
     if split == "train" and is_test_split(Path(path).absolute()):
         raise ValueError(
@@ -108,28 +96,6 @@ def _report_problems(store: Store, config: DataConfig) -> None:
     advice = f" ({option('skip_bad')} true leaves them out)" if len(store.records) else ""
     head = f"{len(bad):,} of {len(store.sources):,} files cannot be read{advice}:"
     raise ValueError((" " if len(bad) == 1 else "\n  ").join([head, *bad[:MAX_LISTED], *more]))
-
-
-def _stored_classes(store: Store) -> list[str]:
-    """The names of the labels inside files: listed beside them, known for a benchmark, or the numbers."""
-    files = [
-        Path(store.sources[i].path) for i in np.unique(store.records["source"][store.records["label"] >= 0])
-    ]
-    count = int(store.records["label"].max()) + 1
-    listings = sorted(filter(Path.exists, {file.with_name("shape_names.txt") for file in files}))
-    if len({tuple(read_class_names(listing)) for listing in listings}) > 1:
-        raise ValueError(
-            f"{listings[0]} and the lists in other folders name different classes; give one folder"
-        )
-    if listings:
-        names = read_class_names(listings[0])
-    elif files[0].name.startswith(tuple(SCANOBJECTNN_FILES.values())):
-        names = SCANOBJECTNN
-    else:
-        names = [str(label) for label in range(count)]
-    if count > len(names):
-        raise ValueError(f"{files[0].parent} has the label {count - 1}, but only {len(names)} class names")
-    return names
 
 
 def _groups(chosen: list[list[list[Source]]], owners: list[int]) -> np.ndarray | None:

@@ -17,16 +17,18 @@ def read_png(path: Path) -> np.ndarray:
 
 def pixels(depth: np.ndarray, scale: float, limits: Sequence[float] | None) -> np.ndarray:
     """(H, W) -> uint16 (N, 3): column, row and value of each nonzero pixel within the limits."""
-    where = np.flatnonzero(depth != 0)
-    rows, columns = np.divmod(where, depth.shape[1])
-    values = depth[rows, columns]
+    present = depth != 0
+    values = depth[present]
     if max(depth.shape) > 65535 or (values.astype(np.uint16) != values).any():
         raise ValueError("expected depths that are whole numbers from 0 to 65,535")
-    found = np.stack([columns, rows, values], 1).astype(np.uint16)
+    found = np.empty((len(values), 3), np.uint16)
+    found[:, 0] = np.broadcast_to(np.arange(depth.shape[1], dtype=np.uint16), depth.shape)[present]
+    found[:, 1] = np.arange(len(depth), dtype=np.uint16).repeat(present.sum(1, np.uint16))
+    found[:, 2] = values
     if limits is None:
         return found
     scaled = values.astype(np.float64) * scale
-    return found[(scaled >= limits[0]) & (scaled <= limits[1])]
+    return found.compress((scaled >= limits[0]) & (scaled <= limits[1]), 0)
 
 
 def back_project(found: np.ndarray, camera: Sequence[float]) -> np.ndarray:

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from .depth import read_png
+from .errors import blame
+from .formats.text import read_list
 from .frames import frame_files, read_each
 
 MSR_NAME = re.compile(r"a(\d\d)_s(\d\d)_e\d\d_sdepth\.(?:bin|mat)", re.IGNORECASE)
@@ -49,7 +51,8 @@ def read_shrec(folder: Path) -> Images:
     """The hand alone, cut out as PointLSTM does."""
     from scipy import ndimage
 
-    boxes = np.loadtxt(folder / SHREC_BOXES, usecols=range(1, 5), ndmin=2).astype(int)
+    with blame(SHREC_BOXES):
+        boxes = np.loadtxt(read_list(folder / SHREC_BOXES), usecols=range(1, 5), ndmin=2).astype(int)
     files = [folder / f"{i}_depth.png" for i in range(len(boxes))]
 
     def hands() -> Iterator[np.ndarray]:

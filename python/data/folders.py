@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .config import DataConfig, option
 from .depth_videos import MSR_NAME
+from .errors import blame
 from .files import listing, may_matter, normalise, point_files, suffix, walk
-from .formats import PARSERS, arrays, blame
+from .formats import PARSERS, arrays
 from .frames import frame_names
 from .sources import Layout, Source
 
@@ -102,17 +103,22 @@ def _find(root: Path, config: DataConfig, video: bool) -> tuple[list[str], list[
     for folder, names in walk(str(root)):
         prefix = os.path.join(folder, "")
         names = [name for name in names if prefix + name != table]
-        if not video:
+        if video:
+            used, are_frames = _video_files(prefix, names, config)
+        else:
             used = point_files(names) + [name for name in names if suffix(name) in _UNSUPPORTED]
-            found += [prefix + name for name in used]
-        elif (used := [name for name in names if MSR_NAME.fullmatch(name)]) or _are_videos(
-            prefix, used := frame_names(names), config
-        ):
-            found += [prefix + name for name in used]
-        elif used:
-            found.append(folder)
+            are_frames = False
+        found += [folder] if are_frames else [prefix + name for name in used]
         ignored += [prefix + name for name in sorted(set(names).difference(used))]
     return found, ignored
+
+
+def _video_files(prefix: str, names: list[str], config: DataConfig) -> tuple[list[str], bool]:
+    """The files of a folder that belong to videos, and whether they are the frames of a single one."""
+    if videos := [name for name in names if MSR_NAME.fullmatch(name)]:
+        return videos, False
+    used = frame_names(names)
+    return used, bool(used) and not _are_videos(prefix, used, config)
 
 
 def _are_videos(prefix: str, names: list[str], config: DataConfig) -> bool:

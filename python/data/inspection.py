@@ -7,8 +7,8 @@ import numpy as np
 
 from .cache import Store
 from .config import DEFAULTS, DataConfig
-from .datasets import label_samples
 from .layouts import PathLike, recognise
+from .sample_labels import label_samples
 
 UNLABELLED = "(unlabelled)"
 MAX_LISTED = 10

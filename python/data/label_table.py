@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .config import DataConfig
+from .errors import blame
 from .files import normalise
 from .folders import split_named
-from .formats import blame
 from .formats.text import read_lines
 from .sources import Layout, Source
 

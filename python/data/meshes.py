@@ -56,6 +56,5 @@ def _clip_ears(vertices: np.ndarray, corners: np.ndarray, normal: np.ndarray) ->
     from mapbox_earcut import triangulate_float64
 
     flat = np.delete(vertices[corners] - vertices[corners[0]], np.abs(normal).argmax(), 1)
-    return corners[triangulate_float64(np.ascontiguousarray(flat), np.array([len(flat)], np.uint32))].reshape(
-        -1, 3
-    )
+    triangles = triangulate_float64(np.ascontiguousarray(flat), np.array([len(flat)], np.uint32))
+    return corners[triangles].reshape(-1, 3)

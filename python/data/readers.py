@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .config import DEFAULTS, DataConfig
-from .formats import arrays, blame, parse
+from .errors import blame
+from .formats import arrays, parse
 from .formats.geometry import Geometry, finite
 from .meshes import sample_surface
 from .sampling import draw
@@ -55,8 +56,7 @@ def read_samples(path: Path, config: DataConfig) -> Iterator[Sample]:
             return
         if arrays.rank(array) != 3 or not len(array):
             raise ValueError(f"expected shape (points, C) or (clouds, points, C), got {array.shape}")
-        stack = zip(arrays.stack_labels(labels, len(array)), arrays.unstack(array, config), strict=True)
-        for i, (label, points) in enumerate(stack):
+        for i, (label, points) in enumerate(arrays.labelled_items(array, labels, config)):
             points = _some(points, f"cloud {i}")
             yield Sample(points, len(points), item=i, label=label)
 

@@ -9,7 +9,7 @@ def thin(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray
     """At most `count` random rows, in their order."""
     if len(points) <= count:
         return points
-    return points[np.sort(rng.choice(len(points), count, replace=False, shuffle=False))]
+    return points.take(np.sort(rng.choice(len(points), count, replace=False, shuffle=False)), 0)
 
 
 def crop(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

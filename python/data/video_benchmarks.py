@@ -1,11 +1,12 @@
 """The layouts and standard splits of the video benchmarks."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from .class_names import MSR_ACTION3D
 from .depth_videos import MSR_NAME, NTU_NAME, NVGESTURE_NAME
+from .errors import blame
 from .files import listing
-from .formats import blame
 from .formats.text import file_statements
 from .sources import Layout, Source
 
@@ -44,34 +45,40 @@ def ntu(root: Path, folders: list[str], files: list[str]) -> Layout | None:
 
 
 def nvgesture(root: Path, folders: list[str], files: list[str]) -> Layout | None:
-    lists = {split: f"nvgesture_{split}_correct_cvpr2016_v2.lst" for split in ("train", "test")}
-    if not set(lists.values()) <= set(files):
-        return None
-    classes, sources = [f"class_{number:02}" for number in range(1, 26)], []
-    for split, name in lists.items():
-        with blame(root / name):
-            for line in file_statements(root / name):
-                fields = dict(word.split(":", 1) for word in line.split())
-                folder, (_, start, end) = root / fields["path"], fields["depth"].split(":")
-                label, subject = _class(classes, int(fields["label"]), folder), folder.name.split("_")[0]
-                sources.append(
-                    Source(str(folder / NVGESTURE_NAME), split, label, subject, (int(start), int(end)))
-                )
-    return Layout("NvGesture", sources, classes)
+    classes = [f"class_{number:02}" for number in range(1, 26)]
+
+    def source(line: str, split: str) -> Source:
+        fields = dict(word.split(":", 1) for word in line.split())
+        folder, (_, start, end) = root / fields["path"], fields["depth"].split(":")
+        label, subject = _class(classes, int(fields["label"]), folder), folder.name.split("_")[0]
+        return Source(str(folder / NVGESTURE_NAME), split, label, subject, (int(start), int(end)))
+
+    sources = _listed(root, files, "nvgesture_{}_correct_cvpr2016_v2.lst", source)
+    return Layout("NvGesture", sources, classes) if sources else None
 
 
 def shrec17(root: Path, folders: list[str], files: list[str]) -> Layout | None:
-    lists = {split: f"{split}_gestures.txt" for split in ("train", "test")}
+    classes = [f"class_{number:02}" for number in range(1, 29)]
+
+    def source(line: str, split: str) -> Source:
+        gesture, finger, subject, trial, _, label, _ = map(int, line.split())
+        folder = root / f"gesture_{gesture}/finger_{finger}/subject_{subject}/essai_{trial}"
+        return Source(str(folder), split, _class(classes, label, folder), str(subject))
+
+    sources = _listed(root, files, "{}_gestures.txt", source)
+    return Layout("SHREC'17, 28 gestures", sources, classes) if sources else None
+
+
+def _listed(root: Path, files: list[str], pattern: str, source: Callable[[str, str], Source]) -> list[Source]:
+    """A source for each line of the training and the test list; none unless both are among `files`."""
+    lists = {split: pattern.format(split) for split in ("train", "test")}
     if not set(lists.values()) <= set(files):
-        return None
-    classes, sources = [f"class_{number:02}" for number in range(1, 29)], []
+        return []
+    sources = []
     for split, name in lists.items():
         with blame(root / name):
-            for line in file_statements(root / name):
-                gesture, finger, subject, trial, _, label, _ = map(int, line.split())
-                folder = root / f"gesture_{gesture}/finger_{finger}/subject_{subject}/essai_{trial}"
-                sources.append(Source(str(folder), split, _class(classes, label, folder), str(subject)))
-    return Layout("SHREC'17, 28 gestures", sources, classes)
+            sources += [source(line, split) for line in file_statements(root / name)]
+    return sources
 
 
 def _class(classes: list[str], number: int, path: Path) -> str:

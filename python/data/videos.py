@@ -56,8 +56,7 @@ def _read_array(path: Path, config: DataConfig) -> Iterator[Sample]:
                 yield _from_points(arrays.unstack(array, config), config)
         elif arrays.rank(array) == 4 and len(array):
             check_length(array.shape[1])
-            stack = zip(arrays.stack_labels(labels, len(array)), arrays.unstack(array, config), strict=True)
-            for i, (label, video) in enumerate(stack):
+            for i, (label, video) in enumerate(arrays.labelled_items(array, labels, config)):
                 yield _from_points(video, config)._replace(item=i, label=label)
         else:
             raise ValueError(

@@ -132,6 +132,9 @@ def test_shrec17(tmp_path):
     (hand,) = frames(clouds)
     assert clouds.labels.tolist() == [27] and len(hand) == 20 * 20 - 4  # the median rounds the corners
     assert hand.min(0) == pytest.approx([-10 * 500 / 463.889, -10 * 500 / 463.889, 500])
+    write(folder / "general_informations.txt", "")
+    with pytest.raises(ValueError, match=r"general_informations\.txt: it lists nothing"):
+        videos(tmp_path, "test")
 
 
 def test_nvgesture(tmp_path):

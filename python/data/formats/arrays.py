@@ -47,14 +47,13 @@ def coordinates(array: Any, config: DataConfig) -> np.ndarray:
     columns = _columns(array, config)
     if names := array.dtype.names:
         return np.stack([array[names[column]] for column in columns], -1)
-    return np.ascontiguousarray(np.asarray(array)[..., columns])
+    array = np.asarray(array)
+    return np.stack([array[..., column] for column in columns], -1)
 
 
 def unstack(array: Any, config: DataConfig) -> Iterator[np.ndarray]:
     """The coordinates of each item of a stack, read a block at a time."""
     _columns(array, config)
-    if len(array) > MAX_STACK:
-        raise ValueError(f"it has {len(array):,} clouds; the limit is {MAX_STACK:,} in one file")
     points = math.prod(array.shape[1 : rank(array) - 1])
     check_count(points)
     step = max(1, 2**21 // max(1, points))
@@ -62,10 +61,14 @@ def unstack(array: Any, config: DataConfig) -> Iterator[np.ndarray]:
         yield from coordinates(array[start : start + step], config)
 
 
-def stack_labels(labels: Any, count: int) -> list[int]:
-    """One label for each of `count` items; -1 if there are none."""
-    if count > MAX_STACK:
-        raise ValueError(f"it has {count:,} clouds; the limit is {MAX_STACK:,} in one file")
+def labelled_items(array: Any, labels: Any, config: DataConfig) -> Iterator[tuple[int, np.ndarray]]:
+    """The label, or -1, and the coordinates of each cloud or video of a stack."""
+    if len(array) > MAX_STACK:
+        raise ValueError(f"it has {len(array):,} clouds; the limit is {MAX_STACK:,} in one file")
+    return zip(_labels(labels, len(array)), unstack(array, config), strict=True)
+
+
+def _labels(labels: Any, count: int) -> list[int]:
     if labels is None:
         return [-1] * count
     values = np.asarray(labels).ravel() if labels.size == count and labels.dtype.kind in "fiu" else None
@@ -101,10 +104,9 @@ def _choose(names: list[str], config: DataConfig) -> str:
 
 def _check_npy(stream: IO[bytes], size: int) -> int:
     """The bytes of data, which the header must not overstate."""
-    old = np.lib.format.read_magic(stream) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
-        stream
-    )
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise ValueError(
             "it holds pickled objects, which are never loaded; save plain numbers, padded with NaN"

@@ -41,6 +41,13 @@ def file_statements(path: Path) -> Iterator[str]:
     return statements(chain.from_iterable(line_blocks(path)))
 
 
+def read_list(path: Path) -> list[str]:
+    """The entries of a file that lists clouds, videos or frames."""
+    if not (entries := list(file_statements(path))):
+        raise ValueError("it lists nothing")
+    return entries
+
+
 def take(lines: Iterator[str], count: int, what: str) -> Iterator[list[str]]:
     """Exactly `count` lines, a block at a time."""
     for start in range(0, count, BLOCK_LINES):
