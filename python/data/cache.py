@@ -3,22 +3,30 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from . import chunks
+from . import chunks, pruning
 from .config import DataConfig
 from .files import listing
 from .sources import Source
 
-VERSION = 3  # part of every chunk's name: raise it when the readers' output changes
+VERSION = 4  # names the chunks' folder: raise it when the readers' output changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
 PARALLEL_BYTES = 2**25  # less than this is parsed before workers would have started
 FILE_COST = 2**12  # opening a file takes as long as parsing this many bytes
 MAX_WORKERS = 16
+
+
+class Part(NamedTuple):
+    """One split of a dataset."""
+
+    dataset: str | os.PathLike[str]
+    sources: list[Source]
 
 
 class Plan(NamedTuple):
@@ -30,27 +38,35 @@ class Plan(NamedTuple):
 class Store:
     """The parsed samples of some sources, in their order.
 
-    Each list of sources is cached on its own, so a split is found again whatever it is opened with.
+    Each part is cached on its own, so a split is found again whatever it is opened with.
     `problems` holds, for each of `sources`, why it could not be read, or "".
     """
 
-    def __init__(self, lists: Sequence[Sequence[Source]], config: DataConfig, video: bool) -> None:
-        plans = [plan for sources in lists for plan in _plan(sources, config, video)]
-        indices = {plan.chunk: chunks.read_index(plan.chunk) for plan in plans}
-        _build([plan for plan in plans if not indices[plan.chunk]], config, video)
+    def __init__(self, parts: Sequence[Part], config: DataConfig, video: bool) -> None:
+        planned = [list(_plan(part.sources, config, video)) for part in parts]
+        claims = [_claim(part, own, config, video) for part, own in zip(parts, planned, strict=True)]
+        plans = list(chain.from_iterable(planned))
+        try:
+            pruning.hold(chunk_folder(), claims, self)
+            indices = {plan.chunk: chunks.read_index(plan.chunk) for plan in plans}
+            _build([plan for plan in plans if not indices[plan.chunk]], config, video)
+        except OSError as error:
+            raise OSError(
+                f"cannot build the cache in {chunk_folder().parent} (POINTOPS_CACHE moves it): {error}"
+            ) from error
         self.sources = [source for plan in plans for source in plan.sources]
         self.problems: list[str] = []
         self._chunks: list[Path] = []
-        parts = []
+        tables = []
         for plan in plans:
             if not (index := indices.pop(plan.chunk, None) or chunks.read_index(plan.chunk)):
                 raise OSError(f"{plan.chunk} vanished from the cache while it was being built")
             records, problems = index
             records["source"] += len(self.problems)
-            parts.append(records)
+            tables.append(records)
             self.problems += problems
             self._chunks += [plan.chunk] * len(records)
-        self.records = np.concatenate(parts)
+        self.records = np.concatenate(tables)
 
     def rows(self, i: int, frames: Sequence[int] = (0,)) -> list[np.ndarray]:
         """Views of sample `i`'s frames on disk. Choose among their rows, then `decode`."""
@@ -60,9 +76,16 @@ class Store:
         return chunks.decode(rows, self.records[i])
 
 
-def cache_folder() -> Path:
+def chunk_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pointops"
-    return Path(os.environ.get("POINTOPS_CACHE") or default).absolute()
+    return Path(os.environ.get("POINTOPS_CACHE") or default).absolute() / f"chunks-{VERSION}"
+
+
+def _claim(part: Part, plans: list[Plan], config: DataConfig, video: bool) -> pruning.Claim:
+    dataset, table = os.path.abspath(part.dataset), config.labels and os.path.abspath(config.labels)
+    key = ascii((dataset, part.sources[0].split, table, config.variant, video, config.parsing()))
+    name = hashlib.sha256(key.encode()).hexdigest()[:32]
+    return pruning.Claim(name, dataset, [plan.chunk.name for plan in plans])
 
 
 def _plan(sources: Sequence[Source], config: DataConfig, video: bool) -> Iterator[Plan]:
@@ -71,7 +94,7 @@ def _plan(sources: Sequence[Source], config: DataConfig, video: bool) -> Iterato
     Whether a chunk ends after a source depends on that source alone, so adding, removing or changing
     a file leaves the other chunks valid.
     """
-    folder, empty = cache_folder(), hashlib.sha256(ascii((VERSION, video, config.parsing())).encode())
+    folder, empty = chunk_folder(), hashlib.sha256(ascii((video, config.parsing())).encode())
     digest, start, cost = empty.copy(), 0, 0
     progress = tqdm(sources, "checking files", unit="file", delay=2, leave=False)
     for end, source in enumerate(progress, 1):
@@ -101,20 +124,10 @@ def _build(plans: list[Plan], config: DataConfig, video: bool) -> None:
         return
     from joblib import Parallel, cpu_count, delayed
 
-    try:
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        large = sum(plan.cost for plan in plans) > PARALLEL_BYTES
-        workers = min(cpu_count(), MAX_WORKERS, len(plans)) if large else 1
-        pool = Parallel(workers, return_as="generator_unordered", batch_size=1, idle_worker_timeout=2)
-        total = sum(len(plan.sources) for plan in plans)
-        with tqdm(
-            total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False
-        ) as bar:
-            for done in pool(
-                delayed(chunks.build)(plan.chunk, plan.sources, config, video) for plan in plans
-            ):
-                bar.update(done)
-    except OSError as error:
-        raise OSError(
-            f"cannot build the cache in {cache_folder()} (POINTOPS_CACHE moves it): {error}"
-        ) from error
+    large = sum(plan.cost for plan in plans) > PARALLEL_BYTES
+    workers = min(cpu_count(), MAX_WORKERS, len(plans)) if large else 1
+    pool = Parallel(workers, return_as="generator_unordered", batch_size=1, idle_worker_timeout=2)
+    total = sum(len(plan.sources) for plan in plans)
+    with tqdm(total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False) as bar:
+        for done in pool(delayed(chunks.build)(plan.chunk, plan.sources, config, video) for plan in plans):
+            bar.update(done)

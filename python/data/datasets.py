@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .cache import Store
+from .cache import Part, Store
 from .clouds import Clouds
 from .config import DEFAULTS, DataConfig, option
 from .folders import is_test_split
@@ -39,7 +39,8 @@ def open_clouds(
         if layout.note:
             log.warning("%s: %s", path, layout.note)
     chosen = [_select(path, layout, split) for path, layout in zip(paths, layouts, strict=True)]
-    store = Store([sources for lists in chosen for sources in lists], config, video)
+    parts = [Part(path, sources) for path, lists in zip(paths, chosen, strict=True) for sources in lists]
+    store = Store(parts, config, video)
     _report_problems(store, config)
 
     records = store.records

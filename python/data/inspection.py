@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .cache import Store
+from .cache import Part, Store
 from .config import DEFAULTS, DataConfig
 from .layouts import PathLike, recognise
 from .sample_labels import label_samples
@@ -21,7 +21,7 @@ def inspect(data: PathLike, config: DataConfig = DEFAULTS, video: bool = False) 
     its `samples`; or a `problem`.
     """
     layout = recognise(data, config, video)
-    store = Store(list(layout.by_split().values()), config, video)
+    store = Store([Part(data, sources) for sources in layout.by_split().values()], config, video)
     records = store.records
     labels, classes = label_samples(layout, store)
     splits = [store.sources[i].split or "all" for i in records["source"].tolist()]

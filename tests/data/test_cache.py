@@ -1,10 +1,10 @@
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
-from pointops.data import DataConfig, cache, chunks, open_clouds
+from pointops.data import DataConfig, cache, chunks, open_clouds, pruning
 
 from tests.data.support import save
 
@@ -78,8 +78,46 @@ def test_workers_build_the_same_cache(folder, parsed, monkeypatch):
 def test_a_damaged_cache_is_rebuilt(folder):
     for pattern in ("*.rows", "*.npz"):
         values(folder)
-        os.truncate(next(Path(cache.cache_folder()).glob(pattern)), 10)
+        os.truncate(next(cache.chunk_folder().glob(pattern)), 10)
         assert values(folder) == list(range(COUNT))
+
+
+def stored():
+    """Bytes of points in the cache."""
+    return sum(file.stat().st_size for file in cache.chunk_folder().glob("*.rows"))
+
+
+def test_chunks_of_changed_files_are_removed_but_never_under_a_reader(folder):
+    values(folder)
+    size, reader = stored(), open_clouds([folder], "train")
+    chunks._mapped.cache_clear()  # a mapping would outlive its file
+    save(folder / "07.npy", np.eye(3) * 70)
+    assert values(folder)[7] == 70 and stored() > size
+    assert reader.batch(np.arange(COUNT))[:, 0, 0].tolist() == list(range(COUNT))
+    del reader
+    assert values(folder)[7] == 70 and stored() == size
+
+
+def test_pruning_spares_other_splits_options_and_datasets(folder, parsed):
+    for split in ("train", "test"):
+        save(folder.parent / f"other/{split}/a.npy", np.eye(3))
+        open_clouds([folder.parent / "other"], split)
+    values(folder, xyz_columns=[2, 1, 3])
+    for value in (1, 2):
+        values(save(folder.parent / "changing.npy", np.eye(3) * value))
+    parsed.clear()
+    values(folder, xyz_columns=[2, 1, 3])
+    open_clouds([folder.parent / "other"], "all")
+    assert not parsed
+
+
+def test_chunks_of_a_deleted_dataset_are_removed(folder, monkeypatch):
+    values(other := save(folder.parent / "other.npy", np.eye(3)))
+    size = stored()
+    values(folder)
+    shutil.rmtree(folder)
+    monkeypatch.setattr(pruning, "PRUNE_SECONDS", -1)
+    assert values(other) == [1] and stored() == size
 
 
 def test_an_unusable_cache_folder_names_the_variable(folder, monkeypatch):
