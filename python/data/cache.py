@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,8 @@ from .sources import Source
 
 VERSION = 4  # names the chunks' folder: raise it when the readers' output changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
-PARALLEL_BYTES = 2**25  # less than this is parsed before workers would have started
+PARALLEL_SECONDS = 5  # less work than this is done about as soon without workers, which must import torch
+TRIAL_BYTES = 2**27  # a larger chunk is not worth waiting for to learn the pace
 FILE_COST = 2**12  # opening a file takes as long as parsing this many bytes
 MAX_WORKERS = 16
 
@@ -120,14 +122,22 @@ def _stamps(path: str, video: bool) -> list[tuple[str, int, int, int]]:
 
 
 def _build(plans: list[Plan], config: DataConfig, video: bool) -> None:
-    if not plans:
-        return
-    from joblib import Parallel, cpu_count, delayed
-
-    large = sum(plan.cost for plan in plans) > PARALLEL_BYTES
-    workers = min(cpu_count(), MAX_WORKERS, len(plans)) if large else 1
-    pool = Parallel(workers, return_as="generator_unordered", batch_size=1, idle_worker_timeout=2)
     total = sum(len(plan.sources) for plan in plans)
     with tqdm(total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False) as bar:
-        for done in pool(delayed(chunks.build)(plan.chunk, plan.sources, config, video) for plan in plans):
-            bar.update(done)
+        start, done, left = time.monotonic(), 0, sum(plan.cost for plan in plans)
+        for i, plan in enumerate(plans):
+            slow = done and (time.monotonic() - start) * left / done > PARALLEL_SECONDS
+            if slow or plan.cost > TRIAL_BYTES:
+                for count in _build_in_workers(plans[i:], config, video):
+                    bar.update(count)
+                return
+            bar.update(chunks.build(plan.chunk, plan.sources, config, video))
+            done, left = done + plan.cost, left - plan.cost
+
+
+def _build_in_workers(plans: list[Plan], config: DataConfig, video: bool) -> Iterator[int]:
+    from joblib import Parallel, cpu_count, delayed
+
+    workers = min(cpu_count(), MAX_WORKERS, len(plans))
+    pool = Parallel(workers, return_as="generator_unordered", batch_size=1, idle_worker_timeout=2)
+    return pool(delayed(chunks.build)(plan.chunk, plan.sources, config, video) for plan in plans)

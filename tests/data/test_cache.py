@@ -15,6 +15,7 @@ COUNT = 40
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("POINTOPS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "CHUNK_SOURCES", 2)
+    monkeypatch.setattr(cache, "PARALLEL_SECONDS", np.inf)
     for i in range(COUNT):
         save(tmp_path / f"data/{i:02}.npy", np.eye(3) * i)
     return tmp_path / "data"
@@ -69,10 +70,10 @@ def test_concurrent_runs_share_the_work(folder, parsed):
 
 
 def test_workers_build_the_same_cache(folder, parsed, monkeypatch):
-    monkeypatch.setattr(cache, "PARALLEL_BYTES", 0)
+    monkeypatch.setattr(cache, "PARALLEL_SECONDS", 0)
     monkeypatch.setattr(cache, "MAX_WORKERS", 2)
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
-    assert values(folder) == list(range(COUNT)) and not parsed
+    assert values(folder) == list(range(COUNT)) and 0 < len(parsed) < COUNT
 
 
 def test_a_damaged_cache_is_rebuilt(folder):
