@@ -1,6 +1,6 @@
-"""Time the readers on small and large files, and the cache on few and many.
+"""CPU time of the readers on small and large files, and of the cache on few and many, in one process.
 
-python bench/readers.py [--points 100000 1000000] [--clouds 10000 100000]
+python bench/readers.py [--points 100000 1000000] [--clouds 10000 100000] [--videos 570 5700]
 """
 
 import argparse
@@ -16,13 +16,16 @@ from pathlib import Path
 import laspy
 import lzf
 import numpy as np
+from PIL import Image
 from pointops.data import DataConfig, open_clouds, read_clouds
+
+FRAMES = 84  # as in an average video of NTU RGB+D
 
 
 def seconds(function: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     function()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def write_formats(folder: Path, count: int) -> None:
@@ -43,7 +46,7 @@ def write_formats(folder: Path, count: int) -> None:
     files: dict[str, str | bytes] = {
         "plain.xyz": text,
         "decimal_commas.csv": text.replace(" ", ";").replace(".", ","),
-        "with_text_column.csv": "x,y,z,name\n" + text.replace(" ", ",").replace("\n", ",a\n"),
+        "with_quoted_text.csv": "x,y,z,name\n" + text.replace(" ", ",").replace("\n", ',"a"\n'),
         "mesh.off": f"OFF\n{count} {count} 0\n{text}" + "".join(f"3 {a} {b} {c}\n" for a, b, c in corners),
         "mesh.obj": "v " + text.replace("\n", "\nv ")[:-2] + obj_faces,
         "mesh.ply": ply.encode() + points.tobytes() + faces.tobytes(),
@@ -64,7 +67,8 @@ def time_readers(root: Path, counts: list[int]) -> None:
         (folder := root / f"points{count}").mkdir()
         write_formats(folder, count)
         for file in sorted(folder.iterdir()):
-            rows.setdefault(file.name, []).append(seconds(partial(list, read_clouds(file))))
+            best = min(seconds(partial(list, read_clouds(file))) for _ in range(3))
+            rows.setdefault(file.name, []).append(best)
         crops = open_clouds([folder / "cloud.npy"], "all", DataConfig(crop_points=2048))
         rows.setdefault("one crop, cached", []).append(seconds(partial(crops.batch, np.arange(1), 0)))
     print(f"| Seconds | {' | '.join(f'{count:,} points' for count in counts)} |\n|---|{'---|' * len(counts)}")
@@ -72,20 +76,30 @@ def time_readers(root: Path, counts: list[int]) -> None:
         print(f"| {name} | {' | '.join(f'{value:.3f}' for value in times)} |")
 
 
-def time_cache(root: Path, counts: list[int], points: int) -> None:
-    print("\n| Files | First opening, s | From the cache, s | 1,000 random clouds, s | Peak memory, MB |")
-    print("|---|---|---|---|---|")
+def write_clouds(folder: Path, count: int, points: int) -> None:
     rng = np.random.default_rng(0)
-    for count in counts:
-        folder = root / f"clouds{count}"
-        for label in range(40):
-            (folder / str(label)).mkdir(parents=True)
-            for i in range(label, count, 40):
-                np.save(folder / str(label) / f"{i}.npy", rng.random((points, 3), np.float32))
-        first, again = (seconds(partial(open_clouds, [folder], "train")) for _ in range(2))
-        batch = seconds(partial(open_clouds([folder], "train").batch, rng.integers(count, size=1000)))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"| {count:,} | {first:.1f} | {again:.1f} | {batch:.2f} | {peak:.0f} |")
+    for label in range(40):
+        (folder / str(label)).mkdir(parents=True)
+        for i in range(label, count, 40):
+            np.save(folder / str(label) / f"{i}.npy", rng.random((points, 3), np.float32))
+
+
+def write_videos(folder: Path, count: int) -> None:
+    """NTU's layout, with links to one video of 2 x 2 pixels."""
+    (video := folder / ".video").mkdir(parents=True)
+    for frame in range(1, FRAMES + 1):
+        Image.fromarray(np.full((2, 2), frame, np.uint16)).save(video / f"MDepth-{frame:08}.png")
+    for i in range(count):
+        (folder / f"S{i // 2400:03}C001P{i % 40 + 1:03}R001A{i // 40 % 60 + 1:03}").symlink_to(video)
+
+
+def time_cache(title: str, folder: Path, video: bool) -> None:
+    opening = partial(open_clouds, [folder], "all", video=video)
+    first, again = seconds(opening), seconds(opening)
+    samples = opening().clips(23, 2) if video else opening()
+    batch = seconds(partial(samples.batch, np.random.default_rng(0).integers(len(samples), size=1000)))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"| {title} | {first:.1f} | {again:.1f} | {batch:.2f} | {peak:.0f} |")
 
 
 def main() -> None:
@@ -93,10 +107,20 @@ def main() -> None:
     parser.add_argument("--points", type=int, nargs="*", default=[100_000, 1_000_000], help="in one file")
     parser.add_argument("--clouds", type=int, nargs="*", default=[10_000, 100_000], help="in one dataset")
     parser.add_argument("--cloud_points", type=int, default=1024, help="in each of those clouds")
+    parser.add_argument("--videos", type=int, nargs="*", default=[570, 5700], help="in one dataset")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         os.environ["POINTOPS_CACHE"] = os.path.join(root, "cache")
-        time_cache(Path(root), args.clouds, args.cloud_points)  # first, so that the peak memory is its own
+        os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # no workers
+        # Peak memory only grows, so what needs least comes first.
+        print("| Dataset | First opening, s | From the cache, s | 1,000 random samples, s | Peak, MB |")
+        print("|---|---|---|---|---|")
+        for count in args.videos:
+            write_videos(folder := Path(root, f"videos{count}"), count)
+            time_cache(f"{count:,} videos", folder, video=True)
+        for count in args.clouds:
+            write_clouds(folder := Path(root, f"clouds{count}"), count, args.cloud_points)
+            time_cache(f"{count:,} NPY files", folder, video=False)
         print()
         time_readers(Path(root), args.points)
 
