@@ -41,6 +41,13 @@ def file_statements(path: Path) -> Iterator[str]:
     return statements(chain.from_iterable(line_blocks(path)))
 
 
+def read_list(path: Path) -> list[str]:
+    """The entries of a file that lists clouds, videos or frames."""
+    if not (entries := list(file_statements(path))):
+        raise ValueError("it lists nothing")
+    return entries
+
+
 def take(lines: Iterator[str], count: int, what: str) -> Iterator[list[str]]:
     """Exactly `count` lines, a block at a time."""
     for start in range(0, count, BLOCK_LINES):
@@ -63,8 +70,8 @@ def face_rows(blocks: Iterable[list[str]], skip: int = 0) -> tuple[np.ndarray, n
     sizes, corners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for block in blocks:
         sizes.append(np.loadtxt(block, np.int64, usecols=skip, ndmin=1))
-        if (sizes[-1] == 3).all():
-            corners.append(np.loadtxt(block, np.int64, usecols=range(skip + 1, skip + 4)).ravel())
+        if 0 < (size := sizes[-1][0]) < len(block[0]) and (sizes[-1] == size).all():
+            corners.append(np.loadtxt(block, np.int64, usecols=range(skip + 1, skip + 1 + size)).ravel())
             continue
         rows = zip(block, sizes[-1].tolist(), strict=True)
         words = [word for line, size in rows for word in line.split()[skip + 1 : skip + 1 + size]]
