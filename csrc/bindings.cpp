@@ -160,17 +160,8 @@ PYBIND11_MODULE(_C, m) {
   using namespace pointops;
   cpu_target = cpu::targets().back();
 
-  bind(m, "fps", &Backend::fps);
-  bind(m, "search", &Backend::search);
-  bind(m, "gather", &Backend::gather);
-  bind(m, "group", &Backend::group);
-  bind(m, "group_backward", &Backend::group_backward);
-  bind(m, "chamfer", &Backend::chamfer);
-  bind(m, "chamfer_backward", &Backend::chamfer_backward);
-  bind(m, "interpolate", &Backend::interpolate);
-  bind(m, "interpolate_backward", &Backend::interpolate_backward);
-  bind(m, "tube_aggregate", &Backend::tube_aggregate);
-  bind(m, "tube_aggregate_backward", &Backend::tube_aggregate_backward);
+#define POINTOPS_BIND(name, Args) bind(m, #name, &Backend::name);
+  POINTOPS_KERNELS(POINTOPS_BIND)
 
   m.def("isa", [] { return cpu_target.isa; });
   m.def("isas", isas);

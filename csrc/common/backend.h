@@ -154,21 +154,27 @@ struct TubeAggregateBackwardArgs {
   void* grad_offsets;   // (slots, 3), or null when not wanted
 };
 
+// Every kernel and its arguments. The back ends' declarations and tables, and the bindings, follow from this.
+#define POINTOPS_KERNELS(X)                        \
+  X(fps, FpsArgs)                                  \
+  X(search, SearchArgs)                            \
+  X(gather, GatherArgs)                            \
+  X(group, GroupArgs)                              \
+  X(group_backward, GroupBackwardArgs)             \
+  X(chamfer, ChamferArgs)                          \
+  X(chamfer_backward, ChamferBackwardArgs)         \
+  X(interpolate, InterpolateArgs)                  \
+  X(interpolate_backward, InterpolateBackwardArgs) \
+  X(tube_aggregate, TubeAggregateArgs)             \
+  X(tube_aggregate_backward, TubeAggregateBackwardArgs)
+#define POINTOPS_DECLARE(name, Args) void name(const Context&, const Args&);
+
 template <class Args>
 using Kernel = void (*)(const Context&, const Args&);
 
 struct Backend {
-  Kernel<FpsArgs> fps;
-  Kernel<SearchArgs> search;
-  Kernel<GatherArgs> gather;
-  Kernel<GroupArgs> group;
-  Kernel<GroupBackwardArgs> group_backward;
-  Kernel<ChamferArgs> chamfer;
-  Kernel<ChamferBackwardArgs> chamfer_backward;
-  Kernel<InterpolateArgs> interpolate;
-  Kernel<InterpolateBackwardArgs> interpolate_backward;
-  Kernel<TubeAggregateArgs> tube_aggregate;
-  Kernel<TubeAggregateBackwardArgs> tube_aggregate_backward;
+#define POINTOPS_MEMBER(name, Args) Kernel<Args> name;
+  POINTOPS_KERNELS(POINTOPS_MEMBER)
 };
 
 namespace cuda {

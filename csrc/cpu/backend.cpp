@@ -2,16 +2,7 @@
 
 namespace pointops::cpu::POINTOPS_ISA {
 
-extern const Backend kBackend{fps,
-                              search,
-                              gather,
-                              group,
-                              group_backward,
-                              chamfer,
-                              chamfer_backward,
-                              interpolate,
-                              interpolate_backward,
-                              tube_aggregate,
-                              tube_aggregate_backward};
+#define POINTOPS_ENTRY(name, Args) name,
+extern const Backend kBackend{POINTOPS_KERNELS(POINTOPS_ENTRY)};
 
 }  // namespace pointops::cpu::POINTOPS_ISA

@@ -5,17 +5,7 @@
 
 namespace pointops::cpu::POINTOPS_ISA {
 
-void fps(const Context&, const FpsArgs&);
-void search(const Context&, const SearchArgs&);
-void gather(const Context&, const GatherArgs&);
-void group(const Context&, const GroupArgs&);
-void group_backward(const Context&, const GroupBackwardArgs&);
-void chamfer(const Context&, const ChamferArgs&);
-void chamfer_backward(const Context&, const ChamferBackwardArgs&);
-void interpolate(const Context&, const InterpolateArgs&);
-void interpolate_backward(const Context&, const InterpolateBackwardArgs&);
-void tube_aggregate(const Context&, const TubeAggregateArgs&);
-void tube_aggregate_backward(const Context&, const TubeAggregateBackwardArgs&);
+POINTOPS_KERNELS(POINTOPS_DECLARE)
 
 // A size that is a compile-time constant on the tuned path, and an int64_t elsewhere.
 template <int N>

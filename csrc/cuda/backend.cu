@@ -60,17 +60,8 @@ void check(cudaError_t status) {
 }
 
 const Backend& backend() {
-  static const Backend table{on_device<fps>,
-                             on_device<search>,
-                             on_device<gather>,
-                             on_device<group>,
-                             on_device<group_backward>,
-                             on_device<chamfer>,
-                             on_device<chamfer_backward>,
-                             on_device<interpolate>,
-                             on_device<interpolate_backward>,
-                             on_device<tube_aggregate>,
-                             on_device<tube_aggregate_backward>};
+#define POINTOPS_ENTRY(name, Args) on_device<name>,
+  static const Backend table{POINTOPS_KERNELS(POINTOPS_ENTRY)};
   return table;
 }
 
