@@ -1,22 +1,24 @@
 """Each command's arguments, and the function that they go to."""
 
+import gc
+import pkgutil
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import torch
 from jsonargparse import ArgumentParser
 
-from .. import report, training
 from ..data.layouts import Split
 from ..report.study import LIMIT, Axis
 from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig, ReadingConfig
 from ..training.presets import presets_for
+from ..training.process import launcher_rank
 from .printing import print_inspection, print_json, print_predictions, print_scores
 
 
 class Command(NamedTuple):
     add_arguments: Callable[[ArgumentParser], None]
-    function: Callable[..., Any]
+    function: str  # PACKAGE:NAME; it is imported once the arguments are known to be good
     show: Callable[[Any], None] | None = None  # prints the result; such a command also takes --json
 
 
@@ -31,11 +33,16 @@ def run(name: str, summary: str, arguments: list[str]) -> None:
     # Only what was typed is passed on: a default here would override the preset.
     given = parser.parse_args(arguments, defaults=False).as_dict()
     show = print_json if given.pop("json", False) else command.show
+    function = pkgutil.resolve_name(f"pointops.{command.function}")
+    if not gc.isenabled():
+        # Imports make many objects and little garbage. Frozen, they are not searched again, even at exit.
+        gc.freeze()
+        gc.enable()
     try:
-        result = command.function(**given)
+        result = function(**given)
     except torch.OutOfMemoryError as error:
         raise ValueError("out of GPU memory; --accumulate N splits a training batch into N passes") from error
-    if show:
+    if show and not launcher_rank():  # of several processes, only the first prints
         show(result)
 
 
@@ -144,14 +151,14 @@ def _import(parser: ArgumentParser) -> None:
 
 
 COMMANDS = {
-    "demo": Command(_demo, report.demo, print_scores),
-    "inspect": Command(_inspect, training.inspect, print_inspection),
-    "pretrain": Command(_pretrain, training.pretrain),
-    "finetune": Command(_finetune, training.finetune),
-    "resume": Command(_resume, training.resume),
-    "evaluate": Command(_evaluate, training.evaluate, print_scores),
-    "predict": Command(_predict, training.predict, print_predictions),
-    "embed": Command(_embed, training.embed),
-    "explain": Command(_explain, report.explain),
-    "import": Command(_import, training.import_checkpoint),
+    "demo": Command(_demo, "report:demo", print_scores),
+    "inspect": Command(_inspect, "training:inspect", print_inspection),
+    "pretrain": Command(_pretrain, "training:pretrain"),
+    "finetune": Command(_finetune, "training:finetune"),
+    "resume": Command(_resume, "training:resume"),
+    "evaluate": Command(_evaluate, "training:evaluate", print_scores),
+    "predict": Command(_predict, "training:predict", print_predictions),
+    "embed": Command(_embed, "training:embed"),
+    "explain": Command(_explain, "report:explain"),
+    "import": Command(_import, "training:import_checkpoint"),
 }

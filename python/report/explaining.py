@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.layouts import PathLike
 from ..training.config import Accelerator
-from ..training.presets import PathLike
 from ..training.run import refuse_existing, write_atomically
 from .study import LIMIT, Axis, NotApplicable, Study
 
@@ -16,7 +16,7 @@ def explain(
     data: PathLike,
     out: PathLike,
     *,
-    compare: Sequence[PathLike] = (),
+    compare: PathLike | Sequence[PathLike] = (),
     figures: PathLike | None = None,
     limit: int = LIMIT,
     up: Axis | None = None,
@@ -59,7 +59,7 @@ def explain(
 
     exhibits, absent = {}, {}
     files: dict[Path, bytes] = {}
-    with study.engine.progress(iterable=SECTIONS, unit="figure") as bar:
+    with study.process.progress(iterable=SECTIONS, unit="figure") as bar:
         for name in bar:
             bar.set_description(SECTIONS[name].title)
             try:
@@ -69,9 +69,9 @@ def explain(
             else:
                 files |= {exports[name, suffix]: exhibit.to_bytes(suffix) for suffix in FORMATS if exports}
     files[out] = render_page(study, exhibits, absent).encode()
-    if study.engine.rank == 0:
+    if study.process.rank == 0:
         for path, content in files.items():
             refuse_existing(path)
             write_atomically(path, content)
-    study.engine.say(f"saved {len(exhibits)} figures to {out}" + (f" and {figures}" if exports else ""))
+    study.process.say(f"saved {len(exhibits)} figures to {out}" + (f" and {figures}" if exports else ""))
     return out

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..data.layouts import PathLike
 from ..models import Task, load_task
 from ..models.saving import Description, read_description
-from ..training.presets import PathLike
 from ..training.run import METRICS_FILE
 from .text import label
 

@@ -1,6 +1,5 @@
 """Runs and data, opened once, with the results that several figures share."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,14 +11,13 @@ import torch
 from torch import Tensor
 
 from ..data import Clips, Clouds, has_split, open_clouds
-from ..data.layouts import Split
+from ..data.layouts import PathLike, Split
 from ..models import Classifier, Encoder, VideoEncoder
 from ..training import inference
-from ..training.config import Accelerator, EngineConfig
-from ..training.engine import Engine
+from ..training.config import Accelerator
 from ..training.evaluation import warn_if_unfinished
-from ..training.presets import PathLike
-from ..training.reading import as_inputs, stored_options
+from ..training.process import start_process
+from ..training.reading import as_inputs, as_list, stored_options
 from ..training.run import read_samples
 from .runs import Run, open_runs
 from .text import label
@@ -85,12 +83,12 @@ class Study:
             raise ValueError(f"limit must be at least 1, got {limit}")
         if up not in (None, *get_args(Axis)):
             raise ValueError(f"up must be one of {', '.join(get_args(Axis))}, got {up!r}")
-        self.data, self.engine = Path(data), Engine(EngineConfig(accelerator))
-        self.runs = open_runs([run, *([compare] if isinstance(compare, str | os.PathLike) else compare)])
+        self.data, self.process = Path(data), start_process(accelerator)
+        self.runs = open_runs([run, *as_list(compare)])
         self.run = self.runs[0]
         for each in self.runs:
-            warn_if_unfinished(each.path, self.engine)
-            each.task.to(self.engine.device)
+            warn_if_unfinished(each.path, self.process)
+            each.task.to(self.process.device)
         clouds, training = read_data(self.run, data, data_options)
         self.available, self.clouds = len(clouds), _draw(clouds, limit)
         self.training = None if training is None else _draw(training, 4 * limit)
@@ -140,12 +138,12 @@ class Study:
         """The first `most` inputs in batches of nearly equal size, on the device, with their positions."""
         inputs, indices = self.inputs(run, clouds), np.arange(len(clouds))[:most]
         for batch in np.array_split(indices, -(-len(indices) // inference.BATCH_SIZE)):
-            yield inputs.batch(batch).to(self.engine.device), batch
+            yield inputs.batch(batch).to(self.process.device), batch
 
     def points(self, run: Run, clouds: Clouds, indices: Sequence[int] | np.ndarray) -> Tensor:
         """Those samples as the run's network sees them."""
         raw = self.inputs(run, clouds).batch(np.asarray(indices))
-        return run.task.encoder.preprocess(raw.to(self.engine.device))
+        return run.task.encoder.preprocess(raw.to(self.process.device))
 
     def transformers(self) -> dict[Run, Encoder]:
         encoders = {run: run.task.encoder for run in self.runs if isinstance(run.task.encoder, Encoder)}
@@ -169,7 +167,7 @@ class Study:
     def answers(self, run: Run) -> tuple[Tensor, Tensor]:
         """The class that the run gives each of `clouds`, and its probability."""
         if run not in self._answers:
-            logits = inference.logits(self.classifier(run), self.clouds, self.engine)
+            logits = inference.logits(self.classifier(run), self.clouds, self.process)
             self._answers[run] = logits.argmax(1), logits.double().softmax(1).amax(1)
         return self._answers[run]
 

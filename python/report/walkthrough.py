@@ -6,16 +6,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from .. import training
+from ..data.layouts import PathLike
 from ..data.motions import write_motions
 from ..data.shapes import write_shapes
-from ..training import evaluate, finetune, pretrain
 from ..training.run import refuse_existing
 from .explaining import explain
 from .study import Study
 
 
 def demo(
-    out: str | os.PathLike[str] | None = None, *, video: bool = False, per_class: int = 100, epochs: int = 24
+    out: PathLike | None = None, *, video: bool = False, per_class: int = 100, epochs: int = 24
 ) -> dict[str, Any]:
     """Pretrain for `epochs`, fine-tune, and return the scores on held-out samples.
 
@@ -30,13 +31,15 @@ def demo(
     if video:  # a step takes several times as long
         epochs = max(1, epochs // 3)
 
-    encoder = pretrain(data, folder / method, preset="tiny", method=method, epochs=epochs, batch_size=16)
+    encoder = training.pretrain(
+        data, folder / method, preset="tiny", method=method, epochs=epochs, batch_size=16
+    )
     if not video:
         picture = folder / "reconstructions.png"
         picture.write_bytes(Study(encoder, data).exhibit("reconstruction").to_bytes("png"))
         print(f"masked and reconstructed shapes: {picture}", file=sys.stderr)
-    classifier = finetune(
+    classifier = training.finetune(
         data, folder / "classifier", encoder=encoder, epochs=max(1, epochs // (2 if video else 4))
     )
     explain(classifier, data, folder / "report.html", compare=[encoder], up="z")
-    return evaluate(classifier, data)
+    return training.evaluate(classifier, data)

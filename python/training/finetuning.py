@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from ..data import has_split
+from ..data.layouts import PathLike
 from .config import FinetuneConfig
 from .engine import Engine
+from .execution import carry_out
 from .planning import Source, choose_samples, describe, fit_to_data, start_run
-from .presets import PathLike, resolve
+from .presets import resolve
 from .reading import open_training
-from .resuming import carry_out
 from .run import refuse_existing
 
 

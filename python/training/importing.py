@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ..data.class_names import BENCHMARKS, read_class_names
+from ..data.layouts import PathLike
 from ..models.checkpoints import count_blocks, load_weights, read_checkpoint
 from ..models.saving import Description, build
 from .config import FinetuneConfig, PretrainConfig
-from .engine import seed_torch
-from .presets import PRESETS, PathLike, presets_for, resolve
+from .presets import PRESETS, presets_for, resolve
+from .process import seed_torch
 from .run import Progress, Samples, create_run, refuse_existing
 
 POOLING_BY_PARTS = {1: "cls", 2: "cls+max", 3: "cls+max+mean"}

@@ -1,4 +1,4 @@
-"""Running a model over a dataset, in float32, with each cloud counted once however many processes help."""
+"""Running a model over a dataset, in float32, with each sample counted once however many processes help."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..data import AugmentConfig, Clips, Clouds, augment
 from ..models import BaseEncoder, Classifier, VideoEncoder
-from .engine import Engine, seed_torch
+from .process import Process, seed_torch
 from .reading import as_inputs
 
 BATCH_SIZE = 32
@@ -16,20 +16,20 @@ VIDEOS_AT_ONCE = 1024
 
 
 @torch.no_grad()
-def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds | Clips, engine: Engine) -> Tensor:
-    """`function` of every cloud, (n, dim) on the CPU. Processes take turns at the batches."""
-    starts = range(0, len(clouds), BATCH_SIZE)[engine.rank :: engine.processes]
+def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds | Clips, process: Process) -> Tensor:
+    """`function` of every sample, (n, dim) on the CPU. Processes take turns at the batches."""
+    starts = range(0, len(clouds), BATCH_SIZE)[process.rank :: process.processes]
     batches = [np.arange(start, min(start + BATCH_SIZE, len(clouds))) for start in starts]
-    results = torch.zeros(len(clouds), dim, device=engine.device)
+    results = torch.zeros(len(clouds), dim, device=process.device)
     with (
-        torch.random.fork_rng([engine.device] if engine.device.type == "cuda" else []),
-        engine.progress(total=len(batches), unit="batch", delay=1) as bar,
+        torch.random.fork_rng([process.device] if process.device.type == "cuda" else []),
+        process.progress(total=len(batches), unit="batch", delay=1) as bar,
     ):
-        for start, (points, _) in zip(starts, clouds.batches(batches, engine.device), strict=True):
+        for start, (points, _) in zip(starts, clouds.batches(batches, process.device), strict=True):
             seed_torch(start)
             results[start : start + BATCH_SIZE] = function(points)
             bar.update()
-    results = engine.total(results).cpu()
+    results = process.total(results).cpu()
     check_finite(results, clouds.names.tolist())
     return results
 
@@ -41,7 +41,7 @@ def check_finite(results: Tensor, names: list[str]) -> None:
 
 
 def _mean_over_clips(
-    function: Callable[[Tensor], Tensor], dim: int, videos: Clouds, encoder: VideoEncoder, engine: Engine
+    function: Callable[[Tensor], Tensor], dim: int, videos: Clouds, encoder: VideoEncoder, process: Process
 ) -> Tensor:
     """A few videos at a time, since a row per clip would not fit in memory for the largest datasets."""
     means = []
@@ -50,25 +50,25 @@ def _mean_over_clips(
             videos.subset(np.arange(len(videos))[start : start + VIDEOS_AT_ONCE]), encoder.clips
         )
         assert isinstance(clips, Clips)
-        rows = _map(function, dim, clips, engine).split(np.bincount(clips.owner).tolist())
+        rows = _map(function, dim, clips, process).split(np.bincount(clips.owner).tolist())
         means += [of_video.mean(0) for of_video in rows]
     return torch.stack(means)
 
 
-def features(encoder: BaseEncoder, clouds: Clouds | Clips, engine: Engine) -> Tensor:
+def features(encoder: BaseEncoder, clouds: Clouds | Clips, process: Process) -> Tensor:
     """One row per sample. A video's is the mean over its clips."""
-    encoder.to(engine.device).eval()
+    encoder.to(process.device).eval()
     if isinstance(encoder, VideoEncoder) and isinstance(clouds, Clouds):
-        return _mean_over_clips(encoder, encoder.dim, clouds, encoder, engine)
-    return _map(encoder, encoder.dim, clouds, engine)
+        return _mean_over_clips(encoder, encoder.dim, clouds, encoder, process)
+    return _map(encoder, encoder.dim, clouds, process)
 
 
-def logits(model: Classifier, clouds: Clouds, engine: Engine, votes: int = 1) -> Tensor:
+def logits(model: Classifier, clouds: Clouds, process: Process, votes: int = 1) -> Tensor:
     """With several votes, the mean over so many seeded draws of the points, each scaled and shifted.
 
     A video's logits are the logarithm of its clips' mean probabilities.
     """
-    model.to(engine.device).eval()
+    model.to(process.device).eval()
     video = isinstance(model.encoder, VideoEncoder)
     changes = AugmentConfig(scale=1.1, shift=0) if video else AugmentConfig()  # as in each paper's training
 
@@ -78,11 +78,11 @@ def logits(model: Classifier, clouds: Clouds, engine: Engine, votes: int = 1) ->
 
     score, dim = model if votes == 1 else vote, len(model.classes)
     if video:
-        means = _mean_over_clips(lambda raw: score(raw).softmax(1), dim, clouds, model.encoder, engine)
+        means = _mean_over_clips(lambda raw: score(raw).softmax(1), dim, clouds, model.encoder, process)
         return means.clamp(min=1e-30).log()
-    return _map(score, dim, clouds, engine)
+    return _map(score, dim, clouds, process)
 
 
-def accuracy(model: Classifier, clouds: Clouds, engine: Engine) -> float:
+def accuracy(model: Classifier, clouds: Clouds, process: Process) -> float:
     """For clouds whose labels are numbered as the model's classes are."""
-    return float(np.mean(logits(model, clouds, engine).argmax(1).numpy() == clouds.labels))
+    return float(np.mean(logits(model, clouds, process).argmax(1).numpy() == clouds.labels))

@@ -10,22 +10,27 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from ..data import Clips, Clouds
 from ..models import Classifier, Task
 from .config import FinetuneConfig, TrainConfig
 from .drift import drift
-from .engine import Engine, seed_torch
+from .engine import Engine
 from .inference import accuracy
+from .process import seed_torch
+from .reading import noun
 from .run import Progress, save_checkpoint, write_metrics
 from .signals import deferred_signals
 from .step import Stepper, learning_rate
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
 
 
 class Loop:
@@ -74,9 +79,11 @@ class Loop:
                     if stop:
                         return
 
-    def _open_board(self) -> AbstractContextManager[SummaryWriter | None]:
+    def _open_board(self) -> AbstractContextManager["SummaryWriter | None"]:
         if not self.config.tensorboard or self.engine.rank > 0:
             return nullcontext()
+        from torch.utils.tensorboard import SummaryWriter  # it loads TensorFlow, if that is installed
+
         # A killed run may have logged epochs beyond its last checkpoint.
         return SummaryWriter(self.run / "tensorboard", purge_step=len(self.progress.history) + 1)
 
@@ -142,7 +149,7 @@ class Loop:
         means = self._means()
         self._bar.set_description(f"epoch {epoch + 1}/{self.config.epochs}", refresh=False)
         self._bar.set_postfix_str(
-            f"loss {means['loss']:.4g}, {means['clouds_per_second']:.0f} clouds/s", False
+            f"loss {means['loss']:.4g}, {means['clouds_per_second']:.0f} {noun(self.train)}/s", False
         )
 
     def _end_epoch(self, epoch: int) -> None:
@@ -164,10 +171,10 @@ class Loop:
                 self._board.add_scalar(name, value, epoch + 1)
             self._board.flush()
 
-        speed, _ = means.pop("clouds_per_second"), means.pop("data_wait")
+        rate, _ = f"{means.pop('clouds_per_second'):.0f} {noun(self.train)}/s", means.pop("data_wait")
         left = tqdm.format_interval(means.pop("seconds") * (self.config.epochs - epoch - 1))
         scores = "  ".join(f"{name} {value:.4g}" for name, value in means.items() if "cka_" not in name)
-        engine.say(f"epoch {epoch + 1}/{self.config.epochs}  {scores}  {speed:.0f} clouds/s  {left} left")
+        engine.say(f"epoch {epoch + 1}/{self.config.epochs}  {scores}  {rate}  {left} left")
 
     def _agree(self) -> tuple[int, bool, bool]:
         """The signal that any process has received (or 0), whether to stop, and whether a save is due."""

@@ -7,14 +7,16 @@ import numpy as np
 import torch
 
 from ..data import Clips, Clouds
+from ..data.layouts import PathLike
 from ..data.splits import stratified
 from ..models import load_task
 from ..models.preprocess import center
 from ..models.saving import Description, build, is_finished, read_description
 from .config import FinetuneConfig, PretrainConfig, TrainConfig
-from .engine import Engine, seed_torch
-from .presets import SHARED_BY, PathLike
-from .reading import absolute, as_inputs
+from .engine import Engine
+from .presets import SHARED_BY
+from .process import seed_torch
+from .reading import absolute, as_inputs, noun
 from .run import Progress, Samples, create_run, read_samples
 
 
@@ -78,8 +80,8 @@ def fit_to_data(config: TrainConfig, clouds: Clouds, source: Source | None, engi
     config.batch_size = min(config.batch_size, len(train)) // shards * shards
     if config.batch_size < 2 * shards:
         raise ValueError(
-            f"a batch needs at least {2 * shards} clouds, 2 per process and pass: there are {len(train)} to "
-            "train on, so add data, raise --batch_size or lower --accumulate"
+            f"a batch needs at least {2 * shards} {noun(train)}, 2 per process and pass: there are "
+            f"{len(train)} to train on, so add data, raise --batch_size or lower --accumulate"
         )
     # Ball radii are relative to the scale, so other videos, perhaps in other units, need their own.
     inherited = source and config.preprocess.scale == source.description.options["preprocess"]["scale"]
@@ -125,9 +127,8 @@ def start_run(
         if not is_finished(source.path):
             engine.say(f"warning: the training of {source.path} has not finished")
         if seen := np.isin(samples.ids[samples.validation], source.samples.seen).sum():
-            engine.say(
-                f"warning: the encoder has seen {seen} of the {len(samples.validation)} validation clouds"
-            )
+            held_out = f"{len(samples.validation)} validation {'videos' if description.video else 'clouds'}"
+            engine.say(f"warning: the encoder has seen {seen} of the {held_out}")
     engine.fabric.barrier()  # every process has found the path free
     if engine.rank == 0:
         create_run(run, description, samples, task, Progress())

@@ -1,6 +1,5 @@
 """`pointops predict` and `pointops embed`."""
 
-import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,16 +11,15 @@ from torch import Tensor
 
 from ..data import open_clouds
 from ..data.clouds import pad
-from ..data.layouts import Split
+from ..data.layouts import PathLike, Split
 from ..data.readers import read_clouds
 from ..models import load_task
 from ..models.saving import read_description
-from .config import Accelerator, EngineConfig
-from .engine import Engine
+from .config import Accelerator
 from .evaluation import load_classifier, warn_if_unfinished
 from .inference import BATCH_SIZE, check_finite, features, logits
-from .presets import PathLike
-from .reading import open_for, stored_options
+from .process import start_process
+from .reading import as_list, open_for, stored_options
 from .run import npz_bytes, refuse_existing, write_atomically
 
 
@@ -33,23 +31,23 @@ def predict(
 
     `options` may hold `data_options`, where they differ from the run's.
     """
-    run, engine = Path(run), Engine(EngineConfig(accelerator))
-    model = load_classifier(run).to(engine.device)
-    warn_if_unfinished(run, engine)
-    paths = [files] if isinstance(files, str | os.PathLike) else files
+    run, process = Path(run), start_process(accelerator)
+    model = load_classifier(run).to(process.device)
+    warn_if_unfinished(run, process)
+    paths = as_list(files)
     description = read_description(run)
     reading = stored_options(description, None, options)
 
     def batches() -> Iterator[tuple[list[str], Tensor]]:
         if description.video:
             videos = open_clouds(paths, "all", reading, video=True)
-            yield videos.names.tolist(), logits(model, videos, engine)
+            yield videos.names.tolist(), logits(model, videos, process)
             return
         clouds = (cloud for path in paths for cloud in read_clouds(Path(path), reading))
         while batch := list(islice(clouds, BATCH_SIZE)):
             yield (
                 [cloud.name for cloud in batch],
-                model(pad([cloud.points for cloud in batch]).to(engine.device)).cpu(),
+                model(pad([cloud.points for cloud in batch]).to(process.device)).cpu(),
             )
 
     results = []
@@ -71,20 +69,20 @@ def embed(
     accelerator: Accelerator = "auto",
     **options: Any,
 ) -> dict[str, np.ndarray]:
-    """The "features" and "names" of the data's clouds, with "labels" and "classes" if it has them.
+    """The "features" and "names" of the data's samples, with "labels" and "classes" if it has them.
 
     With `out` they are also saved to that new .npz file. `options` are as for `evaluate`.
     """
     if out is not None:
         refuse_existing(Path(out))
-    encoder, engine = load_task(run).encoder, Engine(EngineConfig(accelerator))
-    warn_if_unfinished(Path(run), engine)
+    encoder, process = load_task(run).encoder, start_process(accelerator)
+    warn_if_unfinished(Path(run), process)
     clouds = open_for(run, data, split, options)
-    arrays = {"features": features(encoder, clouds, engine).numpy(), "names": clouds.names}
+    arrays = {"features": features(encoder, clouds, process).numpy(), "names": clouds.names}
     if clouds.labels is not None:
         arrays |= {"labels": clouds.labels, "classes": np.array(clouds.classes)}
-    if out is not None and engine.rank == 0:
+    if out is not None and process.rank == 0:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(out), npz_bytes(arrays))
-        engine.say(f"saved {len(clouds)} features of length {encoder.dim} to {out}")
+        process.say(f"saved {len(clouds)} features of length {encoder.dim} to {out}")
     return arrays

@@ -10,6 +10,7 @@ import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from ..data import is_video_benchmark
+from ..data.layouts import PathLike
 from ..models.saving import Description
 from .config import FinetuneConfig, PretrainConfig
 
@@ -25,7 +26,6 @@ SHARED_BY = {
 }
 ALIASES = {"labels": "data_options.labels"}
 
-PathLike = str | os.PathLike[str]
 Config = TypeVar("Config")
 Recipe = TypeVar("Recipe", PretrainConfig, FinetuneConfig)
 

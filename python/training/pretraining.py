@@ -1,16 +1,16 @@
 """`pointops pretrain`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.layouts import PathLike
 from .config import PretrainConfig
 from .engine import Engine
+from .execution import carry_out
 from .planning import Source, choose_samples, describe, fit_to_data, start_run
-from .presets import PathLike, resolve
-from .reading import open_training
-from .resuming import carry_out
+from .presets import resolve
+from .reading import as_list, open_training
 from .run import refuse_existing
 
 
@@ -28,7 +28,7 @@ def pretrain(
     `encoder` is a run to continue from, `config` a YAML file of options, and `options` are the fields of
     `PretrainConfig`, such as `method="moco"` or `model={"depth": 6}`.
     """
-    run, paths = Path(out), [data] if isinstance(data, str | os.PathLike) else list(data)
+    run, paths = Path(out), as_list(data)
     refuse_existing(run)
     source = None if encoder is None else Source(encoder)
     recipe, preset = resolve(

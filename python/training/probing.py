@@ -10,7 +10,7 @@ from ..models.probes import Probe
 from .engine import Engine
 from .inference import BATCH_SIZE, accuracy, features
 
-RECALIBRATION_CLOUDS = 2048
+RECALIBRATION_SAMPLES = 2048
 
 
 def fit_probe(
@@ -26,14 +26,14 @@ def fit_probe(
 
 @torch.no_grad()
 def recalibrate(encoder: BaseEncoder, clouds: Clouds | Clips, device: torch.device) -> None:
-    """Measure BatchNorm's statistics on whole, unaugmented clouds. Random weights have none until then."""
+    """Measure BatchNorm's statistics on whole, unaugmented samples. Random weights have none until then."""
     encoder.eval()
     norms = [module for module in encoder.modules() if isinstance(module, nn.BatchNorm1d)]
     momenta = [norm.momentum for norm in norms]
     for norm in norms:
         norm.train().reset_running_stats()
         norm.momentum = None  # a plain average over the batches
-    chosen = np.random.default_rng(0).permutation(len(clouds))[:RECALIBRATION_CLOUDS]
+    chosen = np.random.default_rng(0).permutation(len(clouds))[:RECALIBRATION_SAMPLES]
     for points, _ in clouds.batches(np.array_split(chosen, max(1, len(chosen) // BATCH_SIZE)), device):
         encoder(points)
     for norm, momentum in zip(norms, momenta, strict=True):

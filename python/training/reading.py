@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from ..data import Clips, Clouds, DataConfig, inspection, is_video_benchmark, open_clouds
-from ..data.layouts import Split
+from ..data.layouts import PathLike, Split
 from ..models import ClipConfig
 from ..models.saving import Description, read_description
 from .config import FinetuneConfig, ReadingConfig, TrainConfig
-from .presets import PathLike, parse
+from .presets import parse
 
 
-def absolute(paths: Sequence[PathLike]) -> list[str]:
-    return [os.path.abspath(path) for path in paths]
+def as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def absolute(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    return [os.path.abspath(path) for path in as_list(paths)]
 
 
 def inspect(data: PathLike, *, video: bool = False, **options: Any) -> dict[str, Any]:
@@ -32,7 +36,7 @@ def open_training(paths: Sequence[PathLike], config: TrainConfig, split: Split =
 def stored_options(description: Description, data: PathLike | None, given: Mapping[str, Any]) -> DataConfig:
     """A run's reading options under the `given` ones. Those about its own files apply to no others."""
     stored = dict(description.options.get("data_options", {}))
-    if data is None or absolute([data])[0] not in (description.data or []):
+    if data is None or os.path.abspath(data) not in (description.data or []):
         stored |= {"labels": None, "skip_bad": False, "variant": None}
     return parse(ReadingConfig, {"data_options": stored}, given).data_options
 
@@ -46,3 +50,8 @@ def open_for(run: PathLike, data: PathLike, split: Split, given: Mapping[str, An
 def as_inputs(clouds: Clouds, clips: ClipConfig) -> Clouds | Clips:
     """What a model takes one of at a time: clouds as they are, or the clips of videos."""
     return clouds if clouds.frames is None else clouds.clips(clips.frames, clips.frame_step, clips.step)
+
+
+def noun(samples: Clouds | Clips) -> str:
+    """What a message calls them."""
+    return "clips" if isinstance(samples, Clips) else "clouds" if samples.frames is None else "videos"

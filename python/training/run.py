@@ -32,7 +32,7 @@ def _nothing() -> np.ndarray:
 
 @dataclass
 class Samples:
-    """What a run and the runs before it have seen, as hashes of the clouds' points."""
+    """What a run and the runs before it have seen, as hashes of the samples' points."""
 
     ids: np.ndarray = field(default_factory=_nothing)  # the data's training split, in order
     labels: np.ndarray = field(default_factory=_nothing)  # its labels, if the run uses them

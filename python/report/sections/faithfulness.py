@@ -14,7 +14,7 @@ SAMPLES = 512
 def make(study: Study) -> Exhibit:
     if study.run.description.video:
         raise NotApplicable("the backbone is not a transformer")
-    model, targets = study.classifier(study.run), study.targets(study.run).to(study.engine.device)
+    model, targets = study.classifier(study.run), study.targets(study.run).to(study.process.device)
     curves = faithfulness(
         model, ((raw, targets[rows]) for raw, rows in study.batches(study.run, study.clouds, SAMPLES))
     )

@@ -23,7 +23,7 @@ def make(study: Study) -> Exhibit:
         raise NotApplicable(f"{run.name} makes no mistake on this data")
     bank, kind = _bank(study, wrong)
     queries, keys = (
-        inference.features(run.task.encoder, study.inputs(run, part), study.engine)
+        inference.features(run.task.encoder, study.inputs(run, part), study.process)
         for part in (clouds.subset(wrong), bank)
     )
     similarities, nearest = nearest_samples(queries, keys, NEIGHBORS)

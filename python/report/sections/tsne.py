@@ -45,7 +45,7 @@ def make(study: Study) -> Exhibit:
 
     figure, grid = panels(len(study.runs), height=5.4 if len(study.runs) < 3 else 4.1)
     for run, axes in zip(study.runs, grid, strict=True):
-        features = inference.features(run.task.encoder, clouds.subset(chosen), study.engine)
+        features = inference.features(run.task.encoder, clouds.subset(chosen), study.process)
         numbers[f"{run.name}/positions"] = positions = tsne(features).numpy()
         if groups:
             _draw_classes(axes, positions, groups)
