@@ -6,6 +6,7 @@ translation of the old one here.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from typing import Any
 import safetensors.torch
 import torch
 import yaml
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .backbones.point_transformer import TransformerConfig
 from .backbones.pstnet import PSTNetConfig
@@ -108,6 +110,21 @@ def build(description: Description) -> Task:
     raise ValueError(f"the task {description.task!r} needs a newer pointops")
 
 
+class _NoInitialWeights(TorchFunctionMode):
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.init.kaiming_uniform_:  # the default of every linear layer
+            return kwargs["tensor"]
+        if func is Tensor.normal_:  # `trunc_normal_` draws until all values are in range
+            return args[0].zero_()
+        return func(*args, **kwargs or {})
+
+
+def build_blank(description: Description) -> Task:
+    """The described model, for loading weights into. It draws few of its own, and uses up no randomness."""
+    with torch.random.fork_rng(devices=[]), _NoInitialWeights():
+        return build(description)
+
+
 def weights_to_bytes(model: nn.Module, finished: bool) -> bytes:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     return safetensors.torch.save(weights, {"finished": str(finished).lower()})
@@ -124,8 +141,7 @@ def load_task(run: str | os.PathLike[str]) -> Task:
     run = Path(run)
     description = read_description(run)
     try:
-        with torch.random.fork_rng(devices=[]):  # the throwaway initial weights must not use up randomness
-            task = build(description)
+        task = build_blank(description)
         task.load_state_dict(safetensors.torch.load_file(run / WEIGHTS_FILE))
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
         raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Clouds
 from ..models import Classifier, VideoEncoder
-from ..models.saving import Description, build
+from ..models.saving import Description, build_blank
 from .config import FinetuneConfig, TrainConfig
 from .engine import Engine
 from .evaluation import load_classifier, score
@@ -32,7 +32,7 @@ def carry_out(
 
 
 def _train(run: Path, description: Description, config: TrainConfig, clouds: Clouds, engine: Engine) -> bool:
-    task, samples = build(description), read_samples(run)
+    task, samples = build_blank(description), read_samples(run)
     progress, optimizer = load_checkpoint(run, task)
     engine.fabric.barrier()  # every process has read the same checkpoint
     train = as_inputs(clouds.subset(samples.train), config.clips)

@@ -23,7 +23,7 @@ def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds | Clips,
     results = torch.zeros(len(clouds), dim, device=process.device)
     with (
         torch.random.fork_rng([process.device] if process.device.type == "cuda" else []),
-        process.progress(total=len(batches), unit="batch", delay=1) as bar,
+        process.progress(total=len(batches), desc="inference", unit="batch", delay=1) as bar,
     ):
         for start, (points, _) in zip(starts, clouds.batches(batches, process.device), strict=True):
             seed_torch(start)

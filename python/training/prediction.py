@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data import open_clouds
-from ..data.clouds import pad
+from ..data.batching import pad
 from ..data.layouts import PathLike, Split
 from ..data.readers import read_clouds
 from ..models import load_task
@@ -43,12 +43,11 @@ def predict(
             videos = open_clouds(paths, "all", reading, video=True)
             yield videos.names.tolist(), logits(model, videos, process)
             return
-        clouds = (cloud for path in paths for cloud in read_clouds(Path(path), reading))
-        while batch := list(islice(clouds, BATCH_SIZE)):
-            yield (
-                [cloud.name for cloud in batch],
-                model(pad([cloud.points for cloud in batch]).to(process.device)).cpu(),
-            )
+        with process.progress(iterable=paths, desc="inference", unit="file", delay=1) as bar:
+            clouds = (cloud for path in bar for cloud in read_clouds(path, reading))
+            while batch := list(islice(clouds, BATCH_SIZE)):
+                points = pad([cloud.points for cloud in batch])
+                yield [cloud.name for cloud in batch], model(points.to(process.device)).cpu()
 
     results = []
     for names, scores in batches():

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -34,10 +35,16 @@ def presets_for(command: str) -> list[str]:
     return [name for name, sections in PRESETS.items() if command in sections]
 
 
-def parse(kind: type[Config], *layers: Mapping[str, Any]) -> Config:
-    """A typed config from nested or dotted options; later layers win, and an unknown key is an error."""
+@cache
+def _parser(kind: type) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(kind)
+    return parser
+
+
+def parse(kind: type[Config], *layers: Mapping[str, Any]) -> Config:
+    """A typed config from nested or dotted options; later layers win, and an unknown key is an error."""
+    parser = _parser(cast(type, kind))
     options = {ALIASES.get(key, key): value for layer in layers for key, value in _flatten(layer).items()}
     groups = {field.name for field in fields(cast(Any, kind)) if is_dataclass(field.type)}
     if bare := groups.intersection(options):
@@ -63,6 +70,7 @@ def resolve(
     implied = encoder.preset if encoder and not preset and encoder.preset in presets_for(command) else None
     stated = [_read_file(Path(file)) if file else {}, flags]
 
+    @cache
     def for_task(task: str | None, video: bool) -> Recipe:
         def sections(source: Mapping[str, Any]) -> list[Mapping[str, Any]]:
             main = f"{command} video" if video and f"{command} video" in source else command
@@ -77,7 +85,7 @@ def resolve(
             *stated,
         )
 
-    draft = for_task(None, video=False)
+    draft = for_task(None, False)
     video = draft.video or draft.task == "pointcmp" or any(map(is_video_benchmark, data))
     video = video or bool(encoder and encoder.video)
     recipe = for_task(for_task(None, video).task, video)

@@ -105,10 +105,10 @@ def save_checkpoint(run: Path, task: Task, progress: Progress, optimizer: dict[s
     weights = task.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise FloatingPointError(f"the weights are no longer finite; {run} keeps its last good checkpoint")
-    state = io.BytesIO()
-    torch.save({"progress": vars(progress), "weights": weights, "optimizer": optimizer}, state)
     write_metrics(run, progress)
     write_atomically(run / WEIGHTS_FILE, weights_to_bytes(task, progress.finished))
+    state = io.BytesIO()
+    torch.save({"progress": vars(progress), "weights": weights, "optimizer": optimizer}, state)
     write_atomically(run / STATE_FILE, state.getvalue())
 
 

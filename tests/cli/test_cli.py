@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def test_the_commands_do_what_their_functions_do(call, shapes, classifier, tmp_p
     assert not changed(weights(tmp_path / "1e3"), weights(classifier))
 
     assert json.loads(call("evaluate 1e3 DATA --votes 2 --json")[1]) == evaluate(classifier, shapes, votes=2)
-    assert "on 40 clouds" in call("evaluate 1e3 DATA")[1]
+    assert "on 40 samples" in call("evaluate 1e3 DATA")[1]
     assert "trained on 48" in call("evaluate 1e3 DATA --split all")[2]
     (prediction,) = json.loads(call("predict 1e3 cloud.npy --json")[1])
     assert call("predict 1e3 cloud.npy")[1].split()[:2] == ["cloud.npy", prediction["label"]]
@@ -118,6 +119,35 @@ def test_without_the_extra_help_works_and_a_command_says_how_to_install_it():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 1 and "finetune" in result.stdout
     assert result.stderr.count("\n") == 1 and "pip install '.[models]'" in result.stderr
+
+
+def test_commands_that_train_nothing_load_no_slow_library(shapes, classifier, tmp_path):
+    lines = [
+        ["inspect", shapes],
+        ["evaluate", classifier, shapes, "--votes", 2],
+        ["predict", classifier, shapes / "shapes_test.h5"],
+        ["embed", classifier, shapes, "--out", tmp_path / "features.npz"],
+    ]
+    script = f"""
+import gc, sys, _pointops_launcher
+for sys.argv[1:] in {[list(map(str, line)) for line in lines]}:
+    assert _pointops_launcher.main() == 0 and gc.isenabled()
+print({{"lightning_fabric", "torch._dynamo", "tensorboard", "matplotlib", "sklearn"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\nset()\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "buffering"), [("--help", 1), ("--help", -1), ("embed --help", 2**16), ("inspect .", 1)]
+)
+def test_a_reader_that_has_left_ends_a_command_quietly(shapes, monkeypatch, capsys, line, buffering):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w", buffering) as pipe, monkeypatch.context() as patch:
+        patch.chdir(shapes)
+        patch.setattr(sys, "stdout", pipe)
+        assert main(line.split()) == 141
+    assert capsys.readouterr().err == ""
 
 
 def test_inspect_and_explain(shapes, classifier, encoder, tmp_path, capsys):

@@ -168,6 +168,11 @@ def test_evaluate_predict_embed_and_load_agree(shapes, probe, tmp_path):
         assert np.array_equal(saved["labels"], labels) and saved["names"][3].endswith("shapes_test.h5[3]")
 
 
+def test_an_unknown_accelerator_is_named(shapes, probe):
+    with pytest.raises(ValueError, match="one of auto, cpu, cuda, got 'gpu'"):
+        evaluate(probe, shapes, accelerator="gpu")
+
+
 def test_classes_are_matched_by_name(shapes, probe, tmp_path):
     (points, labels), names = read_split(shapes, "test"), load(probe).classes
     with h5py.File(tmp_path / "reversed.h5", "w") as file:

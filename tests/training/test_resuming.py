@@ -124,7 +124,7 @@ def test_data_may_move_but_not_change(shapes, encoder, tmp_path):
         file["data"][5, 5, 0] += 1
     with pytest.raises(ValueError, match="no longer the data"):
         resume(run)
-    assert_same_run(resume(run, data=[shapes], time_limit=100), encoder)
+    assert_same_run(resume(run, data=str(shapes), time_limit=100), encoder)
 
 
 def test_resume_refuses_a_new_recipe_and_a_second_trainer(encoder):

@@ -111,6 +111,15 @@ def test_a_radius_that_finds_nothing_shows_at_the_start(motions, tmp_path, capsy
     assert "by layer: 1.0 " in said and "nearly empty" in said
 
 
+def test_messages_speak_of_clips_and_videos(motions, pointcmp, tmp_path, capsys):
+    run = finetune(motions, tmp_path / "run", encoder=pointcmp, validation=0.25, control=True, **BRIEF)
+    evaluate(run, motions, split="train")
+    said = capsys.readouterr().err.replace(str(tmp_path), "")
+    assert "cloud" not in said
+    for words in ("clips/s", "of the 6 validation videos", "on 6 validation videos", "of these 24 videos"):
+        assert words in said
+
+
 def test_clouds_and_videos_do_not_mix(motions, encoder, tmp_path):
     with pytest.raises(ValueError, match="single clouds, not videos"):
         finetune(motions, tmp_path / "run", encoder=encoder, video=True)
