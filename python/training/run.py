@@ -32,7 +32,7 @@ def _nothing() -> np.ndarray:
 
 @dataclass
 class Samples:
-    """What a run and the runs before it have seen, as hashes of the clouds' points."""
+    """What a run and the runs before it have seen, as hashes of the samples' points."""
 
     ids: np.ndarray = field(default_factory=_nothing)  # the data's training split, in order
     labels: np.ndarray = field(default_factory=_nothing)  # its labels, if the run uses them
@@ -105,10 +105,10 @@ def save_checkpoint(run: Path, task: Task, progress: Progress, optimizer: dict[s
     weights = task.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise FloatingPointError(f"the weights are no longer finite; {run} keeps its last good checkpoint")
-    state = io.BytesIO()
-    torch.save({"progress": vars(progress), "weights": weights, "optimizer": optimizer}, state)
     write_metrics(run, progress)
     write_atomically(run / WEIGHTS_FILE, weights_to_bytes(task, progress.finished))
+    state = io.BytesIO()
+    torch.save({"progress": vars(progress), "weights": weights, "optimizer": optimizer}, state)
     write_atomically(run / STATE_FILE, state.getvalue())
 
 
