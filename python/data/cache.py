@@ -98,7 +98,7 @@ def _plan(sources: Sequence[Source], config: DataConfig, video: bool) -> Iterato
     """
     folder, empty = chunk_folder(), hashlib.sha256(ascii((video, config.parsing())).encode())
     digest, start, cost = empty.copy(), 0, 0
-    progress = tqdm(sources, "checking files", unit="file", delay=2, leave=False)
+    progress = tqdm(sources, "checking files", unit="file", delay=2, leave=False, disable=None)
     for end, source in enumerate(progress, 1):
         stamps = _stamps(source.path, video)
         digest.update(ascii((source.path, source.span, stamps)).encode())
@@ -123,7 +123,9 @@ def _stamps(path: str, video: bool) -> list[tuple[str, int, int, int]]:
 
 def _build(plans: list[Plan], config: DataConfig, video: bool) -> None:
     total = sum(len(plan.sources) for plan in plans)
-    with tqdm(total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False) as bar:
+    with tqdm(
+        total=total, desc="reading", unit="video" if video else "file", delay=2, leave=False, disable=None
+    ) as bar:
         start, done, left = time.monotonic(), 0, sum(plan.cost for plan in plans)
         for i, plan in enumerate(plans):
             slow = done and (time.monotonic() - start) * left / done > PARALLEL_SECONDS

@@ -1,14 +1,10 @@
 """Devices, processes and precision, through Lightning Fabric."""
 
-import ctypes
 import logging
 import os
-import platform
-import sys
 import time
 from typing import Any
 
-import numpy as np
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins import MixedPrecision
@@ -18,22 +14,19 @@ from lightning_fabric.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
-from tqdm import tqdm
 
 from .config import EngineConfig
+from .process import Process
 
 
-class Engine:
+class Engine(Process):
     """This process's part in a command. Under torchrun or srun it joins the other processes."""
 
     def __init__(self, config: EngineConfig) -> None:
         self.started = time.monotonic()
         self.config = config
-        accelerator = config.accelerator
-        if accelerator == "auto":
-            accelerator = "cuda" if torch.cuda.is_available() else "cpu"
-        if accelerator == "cuda" and not torch.cuda.is_available():
-            raise ValueError("accelerator is cuda, but torch sees no GPU")
+        super().__init__(config.accelerator)
+        accelerator = self.device.type
         self.precision = _fastest_precision(accelerator) if config.precision == "auto" else config.precision
         if accelerator == "cpu" and (config.cuda_graphs or self.precision == "fp16"):
             raise ValueError(f"{'cuda_graphs' if config.cuda_graphs else 'precision fp16'} needs a GPU")
@@ -52,25 +45,9 @@ class Engine:
         self.fabric.launch()
         self.device, self.rank = self.fabric.device, self.fabric.global_rank
         self.processes = self.fabric.world_size
-        if accelerator == "cpu":
-            _keep_freed_memory()
-
-    def say(self, message: str) -> None:
-        if self.rank == 0:
-            tqdm.write(message, file=sys.stderr)
-
-    def progress(self, **options: Any) -> tqdm:
-        """A bar that shows on a terminal, in the first process."""
-        return tqdm(disable=self.rank > 0 or None, leave=False, dynamic_ncols=True, **options)
 
     def total(self, tensor: torch.Tensor) -> torch.Tensor:
-        """The sum over the processes."""
         return torch.as_tensor(self.fabric.all_reduce(tensor, reduce_op="sum"))
-
-
-def seed_torch(*numbers: int) -> None:
-    """Make torch's next draws a function of these numbers, so that no generator state needs saving."""
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]))
 
 
 class _MixedPrecision(MixedPrecision):
@@ -98,11 +75,3 @@ def _fastest_precision(accelerator: str) -> str:
     if accelerator == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel when freed, so each step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 import sys
-from typing import Any, Protocol, get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -13,24 +13,33 @@ from tqdm import tqdm
 from .config import Accelerator, EngineConfig
 
 
-class Process(Protocol):
-    """What running a model needs of an `Engine`."""
+class Process:
+    """A process on its own. `Engine` adds Fabric, for training and for working with others."""
 
-    device: torch.device
-    rank: int
-    processes: int
+    rank, processes = 0, 1
 
-    def say(self, message: str) -> None: ...
+    def __init__(self, accelerator: Accelerator) -> None:
+        self.device = torch.device("cuda", 0) if _choose(accelerator) == "cuda" else torch.device("cpu")
+        if self.device.type == "cpu":
+            _keep_freed_memory()
 
-    def progress(self, **options: Any) -> tqdm: ...
+    def say(self, message: str) -> None:
+        if self.rank == 0:
+            tqdm.write(message, file=sys.stderr)
 
-    def total(self, tensor: torch.Tensor) -> torch.Tensor: ...
+    def progress(self, **options: Any) -> tqdm:
+        """A bar that shows on a terminal, in the first process."""
+        return tqdm(disable=self.rank > 0 or None, leave=False, dynamic_ncols=True, **options)
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The sum over the processes."""
+        return tensor
 
 
 def start_process(accelerator: Accelerator) -> Process:
     """Under torchrun or srun it joins the other processes."""
     if launcher_rank() is None:
-        return _Alone(accelerator)
+        return Process(accelerator)
     from .engine import Engine
 
     return Engine(EngineConfig(accelerator))
@@ -43,25 +52,7 @@ def launcher_rank() -> int | None:
     return int(os.environ["SLURM_PROCID"]) if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 else None
 
 
-class _Alone:
-    rank, processes = 0, 1
-
-    def __init__(self, accelerator: Accelerator) -> None:
-        self.device = torch.device("cuda", 0) if choose(accelerator) == "cuda" else torch.device("cpu")
-        if self.device.type == "cpu":
-            keep_freed_memory()
-
-    def say(self, message: str) -> None:
-        tqdm.write(message, file=sys.stderr)
-
-    def progress(self, **options: Any) -> tqdm:
-        return tqdm(disable=None, leave=False, dynamic_ncols=True, **options)
-
-    def total(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor
-
-
-def choose(accelerator: Accelerator) -> Accelerator:
+def _choose(accelerator: Accelerator) -> Accelerator:
     """What `auto` comes to, or the accelerator itself if it is there."""
     if accelerator not in get_args(Accelerator):
         raise ValueError(
@@ -79,7 +70,7 @@ def seed_torch(*numbers: int) -> None:
     torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]))
 
 
-def keep_freed_memory() -> None:
+def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel when freed, so each step would fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
