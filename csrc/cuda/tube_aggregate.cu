@@ -1,8 +1,10 @@
 // Pools mapped offsets and features over each ball of a tube, without storing a value per slot.
+// The kernels here take any pooling and any k. Those of tube_sums.h take over where they can.
 #include "cuda/clouds.h"
 #include "cuda/ops.h"
 #include "cuda/scatter.h"
 #include "cuda/slots.h"
+#include "cuda/tube_sums.h"
 #include "cuda/validate.h"
 
 namespace pointops::cuda {
@@ -18,18 +20,6 @@ POINTOPS_INLINE int64_t runs_per_pair(const Slots& slots) {
 POINTOPS_INLINE int64_t run_count(const Slots& slots) { return slots.pairs() * runs_per_pair(slots); }
 POINTOPS_INLINE int64_t warp_count(const TubeAggregateArgs& args) {
   return run_count(args.slots) * divide_up(args.channels, kWarp);
-}
-
-// The row of the result that pools a list.
-POINTOPS_DEVICE int64_t pooled_row(const Slots& slots, const List& list) {
-  return list.center(slots) * slots.pairing.taps + list.pair % slots.pairing.taps;
-}
-
-template <class T>
-POINTOPS_DEVICE Point<T> offset_of(const TubeAggregateArgs& args, int64_t row, int64_t anchor) {
-  const auto point = Point<T>::load(static_cast<const T*>(args.points), row);
-  const auto center = Point<T>::load(static_cast<const T*>(args.anchors), anchor);
-  return {{point.axis[0] - center.axis[0], point.axis[1] - center.axis[1], point.axis[2] - center.axis[2]}};
 }
 
 // One channel of the op. Its value at a slot is mapped(offset) combined with feature(row).
@@ -253,23 +243,60 @@ struct OffsetGradients {
   }
 };
 
+// Calls f(pack), with the most channels that these arrays can be accessed by at a time.
+template <class T, class F, class... Array>
+void with_pack(const TubeAggregateArgs& args, F f, Array*... arrays) {
+  if constexpr (sizeof(T) == 4) {
+    const bool aligned = (reinterpret_cast<uintptr_t>(arrays) | ...) % sizeof(Pack<T, 4>) == 0;
+    if (aligned && args.channels % 4 == 0) return f(std::integral_constant<int, 4>());
+  }
+  f(std::integral_constant<int, 1>());
+}
+
 template <class T>
 void run_aggregate(const Context& context, const TubeAggregateArgs& args) {
-  launch_warps(context, warp_count(args), PoolTubes<T>{args});
+  if (!SumLayout::serves(args)) return launch_warps(context, warp_count(args), PoolTubes<T>{args});
+  const auto sum = [&](auto pack) {
+    const SumLayout layout(args, pack);
+    launch_blocks(context, layout.runs() * layout.tiles, SumTubes<T, pack, false>{args, layout});
+  };
+  with_pack<T>(args, sum, args.features, args.out);
 }
 
 template <class T>
 void run_backward(const Context& context, const TubeAggregateBackwardArgs& args) {
   const TubeAggregateArgs& forward = args.forward;
   const Slots& slots = forward.slots;
-  const int64_t runs = run_count(slots), width = forward.channels * 3;
-  const int64_t note_count =
-      forward.pool == Pool::kSum ? 0 : slots.pairs() * slots.queries * forward.channels;
-  const auto [sums, notes] = scratch<T, int>(context, runs * width, note_count);
-  const Upstream<T> upstream{forward, static_cast<const T*>(args.grad), note_count ? notes : nullptr};
-  launch_warps(context, warp_count(forward), WeightGradientsOfRuns<T>{upstream, sums});
-  launch_blocks(context, width, SumColumns<T>{sums, runs, width, static_cast<T*>(args.grad_weight)});
-  scatter_slots<T>(context, slots, upstream, args.grad_features, forward.channels);
+  const bool by_sums = SumLayout::serves(forward), fused = by_sums && !context.deterministic;
+  const bool takes_notes = forward.pool != Pool::kSum && (!fused || args.grad_offsets);
+  Upstream<T> upstream{forward, static_cast<const T*>(args.grad), nullptr};
+  // `sum_runs(sums)` gives the weight's gradient from each run.
+  const auto differentiate = [&](int64_t runs, auto sum_runs) {
+    const int64_t width = forward.channels * 3, results = slots.pairs() * slots.queries * forward.channels;
+    const auto [sums, notes] = scratch<T, int>(context, runs * width, takes_notes ? results : 0);
+    if (takes_notes) upstream.notes = notes;
+    sum_runs(sums);
+    launch_blocks(context, width, SumColumns<T>{sums, runs, width, static_cast<T*>(args.grad_weight)});
+  };
+  const auto by_packs = [&](auto pack) {
+    using Kernel = SumTubes<T, pack, true>;
+    using Channels = typename Kernel::Channels;
+    const SumLayout layout(forward, pack);
+    auto* const features = static_cast<Channels*>(fused ? args.grad_features : nullptr);
+    if (features) fill_zeros(context, features, slots.sources * slots.rows * layout.width);
+    differentiate(layout.runs(), [&](T* sums) {
+      launch_blocks(context, layout.runs() * layout.tiles,
+                    Kernel{forward, layout, static_cast<const Channels*>(args.grad), sums, features, upstream.notes});
+    });
+  };
+  if (by_sums) {
+    with_pack<T>(forward, by_packs, forward.features, args.grad, args.grad_features);
+  } else {
+    differentiate(run_count(slots), [&](T* sums) {
+      launch_warps(context, warp_count(forward), WeightGradientsOfRuns<T>{upstream, sums});
+    });
+  }
+  if (!fused) scatter_slots<T>(context, slots, upstream, args.grad_features, forward.channels);
   if (args.grad_offsets) {
     for_each_element(context, slots.size(), 3,
                      OffsetGradients<T>{upstream, static_cast<T*>(args.grad_offsets)});

@@ -171,6 +171,20 @@ def long_lists(device, rng, pool):
     )
 
 
+def tube_channels(device, rng, channels, k, combine, pool, deterministic):
+    video = torch.rand(2, 2, 40, 3)
+    tubes = reference.tube_query(video, 0.5, k, spatial_stride=2, padding=(1, 1))
+    tubes.idx[torch.rand(tubes.idx.shape) < 0.2] = -1
+
+    def call(ops, where, weight, features):
+        return ops.tube_aggregate(
+            video.to(where), moved(tubes, where), weight, features, combine=combine, pool=pool
+        )
+
+    with settings(deterministic=deterministic):
+        compare_gradients(device, call, torch.randn(channels, 3), torch.rand(2, 2, 40, channels) / k)
+
+
 def many_neighbors(device, rng):
     inputs = (torch.rand(2, count, width).double() for count, width in ((9, 3), (50, 3), (50, 70)))
     compare_gradients(device, lambda ops, where, *tensors: ops.interpolate(*tensors, k=40), *inputs)
@@ -206,6 +220,10 @@ CASES = [
     *((chamfer, ([2100, 2049, 5], [7, 40, 4200], layout)) for layout in LAYOUTS),
     *((wide_group, case) for case in product((253, 256, 257, 4200), (False, True))),
     *((long_lists, (pool,)) for pool in ("sum", "mean", "max")),
+    # Packs of four channels and single ones, in one tile and in several; lists too long to stage.
+    *((tube_channels, (channels, 9, "mul", "sum", False)) for channels in (4, 96, 260, 131)),
+    *((tube_channels, (8, 5, *case)) for case in product(("mul", "add"), ("mean", "max"), (False, True))),
+    *((tube_channels, (4, k, "mul", "mean", False)) for k in (512, 513)),
     (many_neighbors, ()),
 ]
 
