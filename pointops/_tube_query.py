@@ -57,16 +57,20 @@ def _windows(
     kernel: int,
     stride: int,
     before: int,
+    after: int,
     mode: str,
 ) -> tuple[Tensor, Tensor]:
     """The frame that each tap reads, ``(T', kernel)``, and the middle ones for each video, ``(B, T')``."""
-    starts = torch.arange(steps, device=device) * stride
-    times = starts[:, None] + torch.arange(-before, kernel - before, device=device)
+    starts = torch.arange(0, steps * stride, stride, device=device).unsqueeze(1)
+    frames = starts + torch.arange(-before, kernel - before, device=device)
     if mode == "replicate":
-        frames = times.clamp(min=0).clamp(max=length - 1)
+        frames.clamp_(min=0).clamp_(max=length - 1)
     else:
-        frames = times.clamp(min=-1).masked_fill(times >= length, -1)
-    return frames, frames[:, kernel // 2].repeat(batch, 1)
+        if before > 1:
+            frames.clamp_(min=-1)
+        if after:
+            frames.masked_fill_(frames >= length, -1)
+    return frames, frames.select(1, kernel // 2).expand(batch, steps).contiguous()
 
 
 # Making these takes longer than a small query. A GPU makes them anew, for its streams and graphs.
@@ -129,7 +133,7 @@ def _run(
     idx = data.new_empty((batch, steps, taps, count, k), dtype=torch.int64)
     keep = type(video) is Tensor and video.is_cpu and steps * (batch + taps) <= _MOST_KEPT
     windows = _kept_windows if keep else _windows
-    frames, middles = windows(video.device, batch, length, steps, taps, stride, before, pad_mode)
+    frames, middles = windows(video.device, batch, length, steps, taps, stride, before, after, pad_mode)
     if anchors is None:
         anchors, picks = _sample_anchors(launch, source, middles, length, count)
         sampled = cast(anchors, video.dtype)
@@ -137,7 +141,7 @@ def _run(
         sampled, picks = video.new_empty(0), frames.new_empty(0)
     queries, pairing = (anchors, None, None, batch * steps, count, 3, ""), (frames, length, steps, taps)
     launch("search", data, queries, source, pairing, k, radius2, True, True, idx, None)
-    return sampled, idx, frames.clone(), picks
+    return sampled, idx, frames.clone() if keep else frames, picks
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -76,7 +76,8 @@ if wanted bench; then install_peers & fi
 if wanted tests; then
   workers=()
   python -c "import xdist" 2>/dev/null && workers=(-n $((($(nproc) + 1) / 2)) --maxprocesses 8 --dist worksteal)
-  OMP_NUM_THREADS=1 step tests 55 "${pytest[@]}" "${workers[@]}" -m "not reference" tests/cuda tests/ops &
+  OMP_NUM_THREADS=1 step tests 55 "${pytest[@]}" "${workers[@]}" -m "not reference" \
+    tests/cuda tests/ops tests/compat tests/data/test_clips.py &
 fi
 if wanted sanitizer && command -v compute-sanitizer >/dev/null; then
   sanitize memcheck &

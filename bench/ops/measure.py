@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -175,7 +175,8 @@ def measure(
 ) -> Row:
     torch.manual_seed(0)
     device = environment.device
-    arguments = tree_map_only(Tensor, lambda tensor: tensor.to(device), case.make(data))
+    move = cache(lambda tensor: tensor.to(device))  # A cloud that searches itself stays one tensor.
+    arguments = tree_map_only(Tensor, move, case.make(data))
     problem = BUILDERS[case.op](environment, case.backward, **arguments)
     contenders = _contenders(case, problem, environment, rivals, algorithms)
     if case.backward:

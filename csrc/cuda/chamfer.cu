@@ -116,9 +116,8 @@ struct SumPairs {
   }
 };
 
-void find_nearest(const Context& context, const Clouds& from, const Clouds& to, int64_t* idx, void* dist2) {
-  search_validated(context,
-                   SearchArgs{from, to, Pairing{nullptr, 0, 0, 1}, 1, INFINITY, false, false, idx, dist2});
+SearchArgs nearest(const Clouds& from, const Clouds& to, int64_t* idx, void* dist2) {
+  return {from, to, Pairing{nullptr, 0, 0, 1}, 1, INFINITY, false, false, idx, dist2};
 }
 
 template <class T>
@@ -127,8 +126,8 @@ void search_and_sum(const Context& context, const ChamferArgs& args) {
   const auto [x_dist2, y_dist2, x_sums, y_sums] =
       scratch<T, T, T, T>(context, args.x.total_rows(), args.y.total_rows(), x_tiles, y_tiles);
   const Terms<T> x{args.x, x_dist2, x_sums}, y{args.y, y_dist2, y_sums};
-  find_nearest(context, args.x, args.y, args.x_nearest, x_dist2);
-  find_nearest(context, args.y, args.x, args.y_nearest, y_dist2);
+  search_both_ways(context, nearest(args.x, args.y, args.x_nearest, x_dist2),
+                   nearest(args.y, args.x, args.y_nearest, y_dist2));
   launch_blocks(context, x_tiles + y_tiles, SumTiles<T>{{x, y}, args.squared});
   launch_warps(context, args.x.count, SumPairs<T>{args, x, y});
 }

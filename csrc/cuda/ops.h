@@ -7,7 +7,7 @@ namespace pointops::cuda {
 
 POINTOPS_KERNELS(POINTOPS_DECLARE)
 
-// As `search`, for clouds and a pairing that have been through validate().
-void search_validated(const Context&, const SearchArgs&);
+// A search and its reverse, which share their trees. The clouds have been through validate().
+void search_both_ways(const Context&, const SearchArgs& there, const SearchArgs& back);
 
 }  // namespace pointops::cuda

@@ -3,62 +3,13 @@
 #include "cuda/columns.h"
 #include "cuda/launch.h"
 #include "cuda/ops.h"
+#include "cuda/packets.h"
+#include "cuda/search_task.h"
 #include "cuda/tree.h"
 #include "cuda/validate.h"
 
 namespace pointops::cuda {
 namespace {
-
-// Kernels take tiles of 2^shift queries, once for each tap.
-POINTOPS_INLINE int64_t task_count(const SearchArgs& args, int shift) {
-  return Tiles{args.query, shift}.total() * args.pairing.taps;
-}
-
-// One such tile, the cloud that it searches, and its rows of the result.
-template <class T>
-struct Task {
-  const SearchArgs& args;
-  const T* queries;
-  int rows;  // to write
-  int live;  // the leading rows that are not padding and have points to search
-  int64_t source;
-  const T* points = nullptr;
-  int64_t first_point = 0;
-  int size = 0;
-  int64_t index_base = 0;
-  int64_t first_row;
-  T radius2;
-
-  POINTOPS_DEVICE Task(const SearchArgs& args, int shift, int64_t task) : args(args), radius2(args.radius2) {
-    const Clouds& query = args.query;
-    const int64_t taps = args.pairing.taps, tap = task % taps;
-    const Tile tile = Tiles{query, shift}[task / taps];
-    source = args.pairing.source(tile.cloud * taps + tap);
-    if (source >= 0) {
-      points = args.points.cloud<T>(source);
-      first_point = args.points.start(source);
-      size = args.points.length(source);
-      index_base = args.points.index_base(source);
-    }
-    queries = query.cloud<T>(tile.cloud) + tile.offset * query.dim;
-    rows = tile.rows;
-    live = size == 0 ? 0 : smaller<int64_t>(rows, query.length(tile.cloud) - tile.offset);
-    first_row = query.start(tile.cloud) * taps + tap * query.capacity(tile.cloud) + tile.offset;
-  }
-
-  // An absent query is at no distance less than any radius, so it finds nothing.
-  POINTOPS_DEVICE Point<T> query_or_absent(int row) const {
-    return row < live ? Point<T>::load(queries, row) : Point<T>::absent();
-  }
-  POINTOPS_DEVICE Key<T> key(T dist2, int index) const {
-    return dist2 < radius2 ? Key<T>{args.by_index ? 0 : to_rank(dist2), index} : Key<T>::none();
-  }
-  POINTOPS_DEVICE void write(int row, int slot, int index, T dist2) const {
-    const int64_t at = (first_row + row) * args.k + slot;
-    args.idx[at] = index == kNoIndex ? -1 : index_base + index;
-    if (args.dist2) static_cast<T*>(args.dist2)[at] = index == kNoIndex ? T(INFINITY) : dist2;
-  }
-};
 
 // Writes the result of a task of one query. `visit(query, best)` offers every point that `best` may want.
 // Each round finds the next 32 neighbours, so any k works in the same few registers.
@@ -97,9 +48,16 @@ struct ScanByWarp {
     const Task<T> task(args, 0, warp_in_grid());
     if (task.rows == 0) return;
     select<P>(task, kDim ? kDim : args.points.dim, [&](const P& query, BestKeys<T>& best) {
+      const auto key = [&](int i) { return task.key(i < task.size ? distance2(task, query, i) : T(NAN), i); };
+      if (kDim == 3 && args.k == 1) {  // the lanes need not confer until the end
+        Key<T> nearest = Key<T>::none();
+#pragma unroll 4
+        for (int i = lane(); i < task.size; i += kWarp) nearest = smaller(nearest, key(i));
+        nearest = warp_min(nearest);
+        return best.offer(lane() == 0 ? nearest : Key<T>::none());
+      }
       for (int first = 0; first < task.size; first += kWarp) {
-        const int i = first + lane();
-        best.offer(task.key(i < task.size ? distance2(task, query, i) : T(NAN), i));
+        best.offer(key(first + lane()));
         if (args.by_index && best.limit().found()) break;
       }
     });
@@ -344,7 +302,7 @@ bool scans_by_thread(const Context& context, const SearchArgs& args) {
          queries >= args.query.count << (kThreadTileShift - 1);
 }
 
-// Compares estimated nanoseconds on a large GPU. They come from counting instructions, not from timing.
+// Compares estimated nanoseconds on a large GPU. Timings on an H200 bear them out.
 bool prefers_tree(const Context& context, const SearchArgs& args) {
   if (args.points.dim > kMaxTreeDim || args.points.total_rows() == 0) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
@@ -354,6 +312,19 @@ bool prefers_tree(const Context& context, const SearchArgs& args) {
   const double sorts = 300'000, per_point_built = 0.6, per_query = 1.5;
   return size * larger(queries * per_pair, per_point_alone) >
          sorts + args.points.total_rows() * per_point_built + queries * per_query;
+}
+
+bool is_self(const SearchArgs& args) {
+  const Clouds &a = args.query, &b = args.points;
+  return a.data == b.data && a.rows == b.rows && a.lengths == b.lengths && a.ptr == b.ptr;
+}
+
+// Packets need a tree of the queries too. It is there if `sorted`, and otherwise only very many repay it.
+bool prefers_packets(const Context& context, const SearchArgs& args, bool sorted = false) {
+  if (context.wide || args.by_index || args.pairing.frames || args.k > kMostInPacket) return false;
+  const int64_t queries = args.query.total_rows();
+  if (sorted || is_self(args)) return context.algorithm == Algorithm::kTree || queries >= 50'000;
+  return queries >= 200'000 && 4 * queries >= args.points.total_rows();
 }
 
 template <class T>
@@ -367,9 +338,13 @@ void search_any(const Context& context, const SearchArgs& args, bool by_tree) {
 
 }  // namespace
 
-void search_validated(const Context& context, const SearchArgs& args) {
+static void search_validated(const Context& context, const SearchArgs& args) {
   if (args.k == 0 || args.query.total_rows() * args.pairing.taps == 0) return;
   const bool by_tree = prefers_tree(context, args);
+  if (by_tree && prefers_packets(context, args)) {
+    const Tree<float> tree = build_tree<float>(context, args.points);
+    return search_packets(context, args, is_self(args) ? tree : build_tree<float>(context, args.query), tree);
+  }
   if (by_tree || !is_tuned(context, args)) {
     (context.wide ? search_any<double> : search_any<float>)(context, args, by_tree);
   } else if (args.by_index) {
@@ -381,6 +356,19 @@ void search_validated(const Context& context, const SearchArgs& args) {
   } else {
     launch_blocks(context, task_count(args, kThreadTileShift), ScanByThread<NearestFew>{args});
   }
+}
+
+void search_both_ways(const Context& context, const SearchArgs& there, const SearchArgs& back) {
+  const auto by_packets = [&](const SearchArgs& args) {
+    return prefers_tree(context, args) && prefers_packets(context, args, true);
+  };
+  if (!by_packets(there) || !by_packets(back)) {
+    search_validated(context, there);
+    return search_validated(context, back);
+  }
+  const Tree<float> x = build_tree<float>(context, there.query), y = build_tree<float>(context, there.points);
+  search_packets(context, there, x, y);
+  search_packets(context, back, y, x);
 }
 
 void search(const Context& context, const SearchArgs& args) {

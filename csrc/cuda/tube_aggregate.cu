@@ -285,8 +285,9 @@ void run_backward(const Context& context, const TubeAggregateBackwardArgs& args)
     auto* const features = static_cast<Channels*>(fused ? args.grad_features : nullptr);
     if (features) fill_zeros(context, features, slots.sources * slots.rows * layout.width);
     differentiate(layout.runs(), [&](T* sums) {
-      launch_blocks(context, layout.runs() * layout.tiles,
-                    Kernel{forward, layout, static_cast<const Channels*>(args.grad), sums, features, upstream.notes});
+      launch_blocks(
+          context, layout.runs() * layout.tiles,
+          Kernel{forward, layout, static_cast<const Channels*>(args.grad), sums, features, upstream.notes});
     });
   };
   if (by_sums) {

@@ -75,9 +75,11 @@ struct SumTubes {
 
   struct alignas(16) Offset {
     Point<T> point;
+    int count;  // of the slots that it sums
   };
   struct Stage {
     Offset offsets[SumLayout::kMostSlots];
+    Offset totals[SumLayout::kMostLists];  // unless features scale the offsets, all channels share their sum
     int64_t sources[SumLayout::kMostSlots];  // the first pack of a slot's features, or negative
     int64_t results[SumLayout::kMostLists];  // the first pack of a list's result
     T slopes[kBackward ? kPack * 3 : 1][kThreads];
@@ -95,6 +97,10 @@ struct SumTubes {
       if (i % k == 0) stage.results[i / k] = pooled_row(args.slots, list) * layout.width;
     }
     sync_block();
+    if (!scales()) {
+      if (thread_in_block() < lists) stage.totals[thread_in_block()] = total(thread_in_block());
+      sync_block();
+    }
 
     const int group = thread_in_block() / layout.tile, groups = kThreads / layout.tile;
     const int64_t column = block_in_grid() % layout.tiles * layout.tile + thread_in_block() % layout.tile;
@@ -121,6 +127,20 @@ struct SumTubes {
     }
   }
 
+  POINTOPS_DEVICE bool scales() const { return args.multiply && args.features; }
+
+  POINTOPS_DEVICE Offset total(int list) const {
+    const Stage& stage = shared<Stage>();
+    Offset sum{};
+    for (int k = args.slots.k, i = list * k; i < (list + 1) * k; ++i) {
+      if (stage.sources[i] < 0) continue;
+      ++sum.count;
+#pragma unroll
+      for (int d = 0; d < 3; ++d) sum.point.axis[d] += stage.offsets[i].point.axis[d];
+    }
+    return sum;
+  }
+
   static POINTOPS_DEVICE T dot(const Point<T>& a, const Point<T>& b) {
     return fma(a.axis[0], b.axis[0], fma(a.axis[1], b.axis[1], a.axis[2] * b.axis[2]));
   }
@@ -132,11 +152,10 @@ struct SumTubes {
     const Offset* offsets = stage.offsets + list * k;
     const int64_t *sources = stage.sources + list * k, at = stage.results[list] + column;
     const auto* features = static_cast<const Channels*>(args.features);
-    const bool scales = args.multiply && features;
     Point<T> moments[kPack] = {};
     Channels sums{};
     int count = 0;
-    if (scales) {
+    if (scales()) {
 #pragma unroll 3
       for (int j = 0; j < k; ++j) {
         if (sources[j] < 0) continue;
@@ -149,24 +168,22 @@ struct SumTubes {
         }
       }
     } else {
-      for (int j = 0; j < k; ++j) {
-        if (sources[j] < 0) continue;
-        ++count;
+      count = stage.totals[list].count;
 #pragma unroll
-        for (int d = 0; d < 3; ++d) moments[0].axis[d] += offsets[j].point.axis[d];
-        if (kBackward || !features) continue;
+      for (int v = 0; v < kPack; ++v) moments[v] = stage.totals[list].point;
+      for (int j = 0; !kBackward && features && j < k; ++j) {
+        if (sources[j] < 0) continue;
         const Channels feature = features[sources[j] + column];
 #pragma unroll
         for (int v = 0; v < kPack; ++v) sums.at[v] += feature.at[v];
       }
-#pragma unroll
-      for (int v = 1; v < kPack; ++v) moments[v] = moments[0];
     }
     const T share = args.pool == Pool::kMean && count > 0 ? T(1) / count : T(1);
 
     if constexpr (!kBackward) {
 #pragma unroll
-      for (int v = 0; v < kPack; ++v) sums.at[v] = count ? (dot(weight[v], moments[v]) + sums.at[v]) * share : 0;
+      for (int v = 0; v < kPack; ++v)
+        sums.at[v] = count ? (dot(weight[v], moments[v]) + sums.at[v]) * share : 0;
       static_cast<Channels*>(args.out)[at] = sums;
     } else {
       for (int v = 0; counts && v < kPack; ++v) counts[at * kPack + v] = count;
@@ -182,7 +199,7 @@ struct SumTubes {
         if (sources[j] < 0) continue;
         Channels pull = upstream;
 #pragma unroll
-        for (int v = 0; v < kPack; ++v) pull.at[v] *= scales ? dot(weight[v], offsets[j].point) : T(1);
+        for (int v = 0; v < kPack; ++v) pull.at[v] *= scales() ? dot(weight[v], offsets[j].point) : T(1);
         pull.add_to(grad_features + sources[j] + column);
       }
     }

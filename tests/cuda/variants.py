@@ -5,7 +5,7 @@ Each case takes a device. tests/emulation runs them too, and checks that they le
 
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import torch
@@ -105,6 +105,27 @@ def many_queries(device, rng, k):
     with settings("scan"):
         found = pointops.knn(query.to(device), points.to(device), k)
     assert_identical([part[:2000].cpu() for part in found], reference.knn(query[:2000], points, k))
+
+
+def own_neighbors(device, rng, sizes, layout, k):
+    """A cloud that searches itself does so in packets."""
+    batch = Batch([rough(rng, n) for n in sizes], layout, "cpu")
+    points, ragged = batch.points, batch.sizes()
+
+    def search(ops, points, ragged):
+        both = ragged | {f"query_{name}": value for name, value in ragged.items()}
+        balls = (ops.ball_query(points, points, r, k, order="nearest", pad="first", **both) for r in (0, 0.2))
+        return [*ops.knn(points, points, k, **both), *chain(*balls)]
+
+    with settings("tree"):
+        found = search(pointops, *moved((points, ragged), device))
+    assert_identical(moved(found, "cpu"), search(reference, points, ragged))
+
+
+def packets_of_other_queries(device, rng):
+    query, points = (torch.tensor(rng.random((n, 3)), dtype=torch.float32) ** 3 for n in (300_000, 50_000))
+    found = pointops.knn(query.to(device), points.to(device), 3)
+    assert_identical([part[::300].cpu() for part in found], reference.knn(query[::300], points, 3))
 
 
 def other_dimensions(device, rng, dim, algorithm):
@@ -207,6 +228,7 @@ CASES = [
     *((searches, ([9, 0, 5], [1100, 7, 33], [1, 32, 33, 100], algorithm)) for algorithm in BOTH),
     *((other_dimensions, case) for case in product((1, 2, 64), BOTH)),
     *((wide_points, case) for case in product(LAYOUTS, TYPES)),
+    *((own_neighbors, ([1100, 0, 7, 33], *case)) for case in product(LAYOUTS, (1, 3, 8, 16, 20))),
     # Three levels of boxes.
     *((searches, ([12], [70_000], [5, 70], "auto", "plain", dtype)) for dtype in TYPES),
     # Enough queries for a thread each.
@@ -243,4 +265,4 @@ def by_name(cases):
 
 
 VARIANTS = by_name(CASES)
-LARGE_VARIANTS = by_name([(millions, ())])
+LARGE_VARIANTS = by_name([(millions, ()), (packets_of_other_queries, ())])
