@@ -19,6 +19,7 @@ POINTOPS_INLINE int64_t row_width(const Args& args) {
 template <class T>
 struct GroupRows {
   GroupArgs args;
+  T* out;
 
   struct Row {
     int64_t source;
@@ -29,15 +30,15 @@ struct GroupRows {
     const Slot slot(args.slots, i);
     return {slot.row, slot.list.center(args.slots), T(args.slots.pairing.time_offset(slot.list.pair))};
   }
-  POINTOPS_DEVICE void apply(const Row& row, int64_t slot, int64_t column) const {
-    static_cast<T*>(args.out)[slot * row_width(args) + column] = row.source < 0 ? T(0) : value(row, column);
-  }
-  POINTOPS_DEVICE T value(const Row& row, int64_t column) const {
+  // Without a branch, so that the loads of several elements overlap.
+  POINTOPS_DEVICE T value(const Row& row, int64_t, int64_t column) const {
+    const bool real = row.source >= 0, offset = column < args.dim;
     const int64_t channel = column - first_feature(args);
-    if (channel >= 0) return static_cast<const T*>(args.features)[row.source * args.channels + channel];
-    if (column == args.dim) return row.time;
-    return static_cast<const T*>(args.points)[row.source * args.dim + column] -
-           static_cast<const T*>(args.centers)[row.center * args.dim + column];
+    const T* array = static_cast<const T*>(offset ? args.points : args.features);
+    const int64_t at = offset ? row.source * args.dim + column : row.source * args.channels + channel;
+    const T own = real && (offset || channel >= 0) ? array[at] : real ? row.time : T(0);
+    return own -
+           (real && offset ? static_cast<const T*>(args.centers)[row.center * args.dim + column] : T(0));
   }
 };
 
@@ -67,21 +68,27 @@ struct CenterGradients {
   POINTOPS_DEVICE void apply(int64_t cloud, int64_t center, int64_t axis) const {
     const Slots& slots = args.slots;
     T sum = 0;
+    bool valid = true;
     for (int64_t tap = 0; tap < slots.pairing.taps; ++tap) {
       const List list(slots, cloud * slots.pairing.taps + tap, center - cloud * slots.queries);
       const int64_t first = list.idx - slots.idx;
-      for (int64_t j = 0; j < slots.k; ++j) {
-        if (list.row(slots, j) >= 0)
-          sum -= static_cast<const T*>(args.grad)[(first + j) * row_width(args) + axis];
+      if (list.first_row < 0) continue;
+#pragma unroll 8
+      for (int64_t j = 0; j < slots.k; ++j) {  // no load waits for an index, or for its check
+        const T grad = static_cast<const T*>(args.grad)[(first + j) * row_width(args) + axis];
+        sum -= list.idx[j] >= 0 ? grad : T(0);
+        valid &= slots.valid(list.idx[j]);
       }
     }
+    require_indices(valid);
     static_cast<T*>(args.grad_centers)[center * args.dim + axis] = sum;
   }
 };
 
 template <class T>
 void run_group(const Context& context, const GroupArgs& args) {
-  for_each_element(context, args.slots.size(), row_width(args), GroupRows<T>{args});
+  for_each_element(context, args.slots.size(), row_width(args),
+                   GroupRows<T>{args, static_cast<T*>(args.out)});
 }
 
 template <class T>

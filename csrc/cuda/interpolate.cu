@@ -42,10 +42,12 @@ POINTOPS_DEVICE T feature(const InterpolateArgs& args, int64_t row, int64_t chan
   return row < 0 ? T(0) : static_cast<const T*>(args.features)[row * args.channels + channel];
 }
 
-template <class T>
+constexpr int kKept = 4;  // further neighbours are weighed again for each channel
+
+template <class T, bool kFurther>
 struct InterpolateRows {
-  static constexpr int kKept = 4;  // further neighbours are weighed again for each channel
   InterpolateArgs args;
+  T* out;
 
   struct Row {
     Weighted<T> kept[kKept];
@@ -59,19 +61,19 @@ struct InterpolateRows {
     row.total = neighbors.total;
     return row;
   }
-  POINTOPS_DEVICE void apply(const Row& row, int64_t query, int64_t channel) const {
+  POINTOPS_DEVICE T value(const Row& row, int64_t query, int64_t channel) const {
     T sum = 0;
     const auto add = [&](const Weighted<T>& one) {
       sum += one.weight * feature<T>(args, one.target, channel);
     };
 #pragma unroll
     for (int j = 0; j < kKept; ++j) add(row.kept[j]);
-    if (args.slots.k > kKept) {
+    if constexpr (kFurther) {
       const Neighbors<T> neighbors(args, query, row.total);
 #pragma unroll 1
       for (int64_t j = kKept; j < args.slots.k; ++j) add(neighbors[j]);
     }
-    static_cast<T*>(args.out)[query * args.channels + channel] = sum;
+    return sum;
   }
 };
 
@@ -131,7 +133,11 @@ struct DistanceGradients {
 
 template <class T>
 void run_interpolate(const Context& context, const InterpolateArgs& args) {
-  for_each_element(context, args.slots.count * args.slots.queries, args.channels, InterpolateRows<T>{args});
+  const int64_t queries = args.slots.count * args.slots.queries;
+  T* const out = static_cast<T*>(args.out);
+  if (args.slots.k > kKept)
+    return for_each_element(context, queries, args.channels, InterpolateRows<T, true>{args, out});
+  for_each_element(context, queries, args.channels, InterpolateRows<T, false>{args, out});
 }
 
 template <class T>

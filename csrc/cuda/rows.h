@@ -3,15 +3,24 @@
 // An op has `Row prepare(row)`, for the divisions and look-ups that a whole row shares, and
 // `apply(Row, row, column)`. A block prepares a run of rows, a thread for each, and then consecutive threads
 // take consecutive elements. So accesses coalesce at any width, three included.
+// An op that only fills a matrix `out` has `value(Row, row, column)` in place of `apply`.
 #pragma once
+
+#include <type_traits>
 
 #include "cuda/launch.h"
 
 namespace pointops::cuda {
 
+template <class Op, class = void>
+struct Fills : std::false_type {};
+template <class Op>
+struct Fills<Op, std::void_t<decltype(&Op::value)>> : std::true_type {};
+
 template <class Op>
 struct ForEachElement {
   static constexpr int kThreads = 256;
+  static constexpr int kBatch = 4;
   Op op;
   int64_t rows;
   int64_t width;
@@ -30,10 +39,28 @@ struct ForEachElement {
     const int capped = smaller<int64_t>(width, kThreads + 1);  // divides as `width` does, in 32 bits
     const int row_step = kThreads / capped, column_step = kThreads % capped;
     int64_t column = thread % capped;
-    for (int row = thread / capped; row < count; row += row_step) {
-      op.apply(prepared.rows[row], first + row, column);
-      column += column_step;
+    int row = thread / capped;
+    const auto advance = [&] {
+      row += row_step, column += column_step;
       if (column >= width) column -= width, ++row;
+    };
+    if constexpr (Fills<Op>::value) {
+      // A store could overwrite what the next load reads, for all the compiler knows. So loads go first.
+      auto* out = op.out + first * width + thread;
+      for (const int64_t total = count * width; row < count; out += kBatch * kThreads) {
+        std::remove_pointer_t<decltype(out)> values[kBatch] = {};
+        const int64_t left = total - (row * width + column);
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i, advance()) {
+          if (row < count) values[i] = op.value(prepared.rows[row], first + row, column);
+        }
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+          if (i * kThreads < left) out[i * kThreads] = values[i];
+        }
+      }
+    } else {
+      for (; row < count; advance()) op.apply(prepared.rows[row], first + row, column);
     }
   }
 };

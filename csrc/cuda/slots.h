@@ -6,6 +6,10 @@
 
 namespace pointops::cuda {
 
+POINTOPS_DEVICE bool require_indices(bool valid) {
+  return require(valid, "idx must be -1 or the index of a row");
+}
+
 // The k slots of one query in one pair.
 struct List {
   const int64_t* idx;
@@ -29,7 +33,7 @@ struct List {
   POINTOPS_DEVICE int64_t row(const Slots& slots, int64_t j) const {
     if (first_row < 0) return -1;
     const int64_t index = idx[j];
-    const bool valid = require(slots.valid(index), "idx must be -1 or the index of a row");
+    const bool valid = require_indices(slots.valid(index));
     return valid && index >= 0 ? first_row + index : -1;
   }
   // The row of its centre or anchor.

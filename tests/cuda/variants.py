@@ -206,8 +206,8 @@ def tube_channels(device, rng, channels, k, combine, pool, deterministic):
         compare_gradients(device, call, torch.randn(channels, 3), torch.rand(2, 2, 40, channels) / k)
 
 
-def many_neighbors(device, rng):
-    inputs = (torch.rand(2, count, width).double() for count, width in ((9, 3), (50, 3), (50, 70)))
+def many_neighbors(device, rng, dtype):
+    inputs = (torch.rand(2, count, width, dtype=TYPES[dtype]) for count, width in ((9, 3), (50, 3), (50, 70)))
     compare_gradients(device, lambda ops, where, *tensors: ops.interpolate(*tensors, k=40), *inputs)
 
 
@@ -246,7 +246,7 @@ CASES = [
     *((tube_channels, (channels, 9, "mul", "sum", False)) for channels in (4, 96, 260, 131)),
     *((tube_channels, (8, 5, *case)) for case in product(("mul", "add"), ("mean", "max"), (False, True))),
     *((tube_channels, (4, k, "mul", "mean", False)) for k in (512, 513)),
-    (many_neighbors, ()),
+    *((many_neighbors, (dtype,)) for dtype in TYPES),
 ]
 
 
