@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Rotation = Literal["none", "x", "y", "z", "any"]
+WAVES, FREQUENCY = 4, 2.5  # radians per unit along each axis: about a wave across a cloud of radius 1
 
 
 @dataclass
@@ -21,6 +22,7 @@ class AugmentConfig:
         scale: Each axis is stretched by a factor between 1/scale and scale.
         shift: Each axis is shifted by up to this much.
         jitter: Deviation of Gaussian noise on each point, clipped at twice this.
+        warp: Deviation of a smooth random displacement, which changes a body's build but not its motion.
     """
 
     dropout: float = 0.0
@@ -28,9 +30,16 @@ class AugmentConfig:
     scale: float = 1.5
     shift: float = 0.2
     jitter: float = 0.0
+    warp: float = 0.0
 
     def __post_init__(self) -> None:
-        limits = {"dropout": (0, 0.99), "scale": (1, 100), "shift": (0, 1e6), "jitter": (0, 1e6)}
+        limits = {
+            "dropout": (0, 0.99),
+            "scale": (1, 100),
+            "shift": (0, 1e6),
+            "jitter": (0, 1e6),
+            "warp": (0, 1e6),
+        }
         for name, (low, high) in limits.items():
             if not low <= getattr(self, name) <= high:
                 raise ValueError(
@@ -57,7 +66,17 @@ def augment(points: Tensor, config: AugmentConfig) -> Tensor:
     )
     if config.jitter:
         points = points + config.jitter * torch.randn_like(points).clamp(-2, 2)
+    if config.warp:
+        points = points + config.warp * _waves(points)
     return points.view(shape)
+
+
+def _waves(points: Tensor) -> Tensor:
+    """A sum of plane waves at each of (B, N, 3), with a deviation of 1 along each axis."""
+    frequencies = points.new_empty(len(points), 3, WAVES).normal_(0, FREQUENCY)
+    phases = points.new_empty(len(points), 1, WAVES).uniform_(0, 2 * math.pi)
+    amplitudes = points.new_empty(len(points), WAVES, 3).normal_(0, math.sqrt(2 / WAVES))
+    return torch.baddbmm(phases, points, frequencies).sin() @ amplitudes
 
 
 def _rotate(points: Tensor, axis: Rotation) -> Tensor:

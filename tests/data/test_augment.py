@@ -42,3 +42,13 @@ def test_dropout_copies_the_first_point_and_leaves_the_input_alone():
 def test_jitter_is_clipped_at_two_deviations():
     noise = only(torch.zeros(10, 1000, 3), jitter=0.01)
     assert noise.abs().max() == pytest.approx(0.02) and noise.std() == pytest.approx(0.0096, abs=3e-4)
+
+
+def test_a_warp_is_a_smooth_field_that_all_frames_of_a_clip_share():
+    frame = torch.tensor([[0.3, 0.1, -0.2], [0.31, 0.1, -0.2], [-1.7, 0.1, -0.2]])
+    clips = frame.expand(8000, 2, 3, 3)
+    moves = only(clips, warp=0.1) - clips
+    assert_close(moves[:, 0], moves[:, 1])
+    assert_close(moves.std(0), torch.full((2, 3, 3), 0.1), atol=0.005, rtol=0)
+    _, near, far = moves[:, 0, :, 0].T.corrcoef()[0]
+    assert near > 0.99 and abs(far) < 0.05
