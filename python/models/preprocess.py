@@ -18,6 +18,7 @@ class PreprocessConfig:
     Args:
         num_points: Points that the network sees. Smaller clouds repeat theirs.
         sampling: Which points of a larger cloud are taken: random ones, the first, or the farthest apart.
+            A video's frames always give random ones.
         normalize: Centre each cloud and fit it to the unit sphere, centre it and divide by one scale for
             the whole dataset, or leave it as it is.
         scale: The divisor for `dataset`. By default it is measured on the training data.
@@ -31,6 +32,12 @@ class PreprocessConfig:
     def __post_init__(self) -> None:
         check_range(self, 2, 65536, fields="num_points", group="preprocess")
         check_range(self, 1e-30, fields="scale", group="preprocess")
+
+
+def finite(points: Tensor) -> Tensor:
+    """(..., 3) -> which rows are present. A reduction over so short an axis would take far longer."""
+    x, y, z = points.unbind(-1)
+    return (x + y + z).isfinite()
 
 
 def center(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,11 +61,12 @@ class Preprocess(nn.Module):
             raise ValueError(f"points must have shape (B, N, 3) with N > 0, got {tuple(raw.shape)}")
         config = self.config
         random = self.training if random is None else random
-        present = raw.isfinite().all(-1)
+        points = raw if raw.dtype == torch.float64 else raw.float()
+        present = finite(points)
         if config.sampling == "first":
             present = present & (present.cumsum(1) <= config.num_points)
-        points = raw if raw.dtype == torch.float64 else raw.float()
-        points = self._normalize(points.masked_fill(~present[..., None], torch.nan)).float()
+        rows = torch.where(present, torch.arange(raw.shape[1], device=raw.device), -1)
+        points = self._normalize(pointops.gather(points, rows, fill=torch.nan)).float()
 
         # Point-MAE trains on a random 1024 of 1200 farthest points.
         pool = config.num_points * 1200 // 1024 if random else config.num_points

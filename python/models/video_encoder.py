@@ -10,7 +10,7 @@ import pointops
 from .backbones.pstnet import PSTNet, PSTNetConfig
 from .checks import check_range
 from .encoder import BaseEncoder
-from .preprocess import Preprocess, PreprocessConfig
+from .preprocess import Preprocess, PreprocessConfig, finite
 
 
 @dataclass
@@ -43,8 +43,7 @@ class ClipPreprocess(Preprocess):
         batch, length, size, _ = raw.shape
         wanted, device = self.config.num_points, raw.device
         raw = raw if raw.dtype == torch.float64 else raw.float()
-        x, y, z = raw.unbind(-1)
-        ranks = (x + y + z).isfinite().cumsum(-1, dtype=torch.int32)  # (B, T, N)
+        ranks = finite(raw).cumsum(-1, dtype=torch.int32)  # (B, T, N)
         counts = ranks[..., -1:]
 
         # Evenly spaced ranks from a random start: no point twice before all were used.
