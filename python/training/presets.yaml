@@ -79,7 +79,7 @@ tiny:
       decay_all: false
     epochs: 40
     pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
-  finetune video: {<<: *tiny_video, epochs: 10}
+  finetune video: {<<: *tiny_video, epochs: 50, augment: {warp: 0.1}}
 
 shapenet:
   pretrain:
