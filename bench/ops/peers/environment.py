@@ -40,6 +40,8 @@ class Environment:
                 module = importlib.import_module(path)
                 if name == "torch_fps":
                     _compile_torch_fps(module, device)
+                elif name == "cupy_knn":
+                    module.LBVHIndex()  # Compiles its kernels, which a newer CuPy may refuse.
                 self.modules[name] = module
             except Exception as error:  # A peer built for another torch fails in many ways.
                 self.missing[name] = f"{type(error).__name__}: {error}"
