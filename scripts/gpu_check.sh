@@ -75,7 +75,7 @@ loaded=$(python -c "from pointops import _C; print(_C.__file__)") || exit 1
 if wanted bench; then install_peers & fi
 if wanted tests; then
   workers=()
-  python -c "import xdist" 2>/dev/null && workers=(-n $((($(nproc) + 1) / 2)) --maxprocesses 8 --dist worksteal)
+  python -c "import xdist" 2>/dev/null && workers=(-n $((($(env -u OMP_NUM_THREADS nproc) + 1) / 2)) --maxprocesses 8 --dist worksteal)
   OMP_NUM_THREADS=1 step tests 55 "${pytest[@]}" "${workers[@]}" -m "not reference" \
     tests/cuda tests/ops tests/compat tests/data/test_clips.py &
 fi
