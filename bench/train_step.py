@@ -32,7 +32,7 @@ from bench.plain_mae import PlainMAE
 
 Step = Callable[[Tensor], object]
 BASELINE = "plain layers, our kernels, fp32"
-WARM_UP = 4  # steps; a CUDA graph is recorded in the third
+WARM_UP = 3  # steps; CUDA graphs are recorded in the second
 
 
 def our_step(config: PretrainConfig) -> Step:
@@ -72,7 +72,6 @@ def measure(step: Step, clouds: Clouds, batches: np.ndarray, device: torch.devic
 
 
 def contenders(config: PretrainConfig, engine: Engine) -> dict[str, Step]:
-    config = replace(config, cuda_graphs=False)
     fp32 = replace(config, precision="fp32")
     steps = {
         "plain layers, reference ops, fp32": plain_step(fp32, engine.device, pointops.reference),
@@ -84,9 +83,7 @@ def contenders(config: PretrainConfig, engine: Engine) -> dict[str, Step]:
         steps["plain layers, our kernels, bf16"] = plain_step(bf16, engine.device, pointops)
         steps["pointops, bf16"] = our_step(bf16)
     if engine.device.type == "cuda":
-        name, graphs = f"pointops, {engine.precision}, CUDA graph", replace(config, cuda_graphs=True)
-        steps[name] = our_step(graphs)
-        steps[f"{name}, compiled"] = our_step(replace(graphs, compile=True))
+        steps[f"pointops, {engine.precision}, CUDA graphs"] = our_step(replace(config, cuda_graphs=True))
     return steps
 
 

@@ -30,7 +30,7 @@ class EngineConfig:
         precision: Of the network's matrix products; auto is bf16 where the hardware has it, else fp32.
         accumulate: Split each batch into this many passes, to save memory.
         compile: Compile the network with torch.compile.
-        cuda_graphs: Replay each step's kernels as a CUDA graph. By default one GPU does, and several do not.
+        cuda_graphs: Compile it, and replay it as CUDA graphs.
         tensorboard: Also log to RUN/tensorboard.
         time_limit: Save and stop after this many minutes.
         save_every: Seconds between checkpoints.
@@ -40,7 +40,7 @@ class EngineConfig:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     accumulate: int = 1
     compile: bool = False
-    cuda_graphs: bool | None = None
+    cuda_graphs: bool = False
     tensorboard: bool = False
     time_limit: float | None = None
     save_every: float = 60

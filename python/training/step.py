@@ -13,7 +13,6 @@ from ..data import augment
 from ..models import Task
 from .config import TrainConfig
 from .engine import Engine
-from .replay import Passes, Replay
 
 FLOOR_LR = 1e-6
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -58,11 +57,6 @@ class Stepper:
         optimizer = OPTIMIZERS[config.optimizer](groups, config.lr, fused=fused)
         self.optimizer: Any = engine.fabric.setup_optimizers(optimizer)
         self._trainable: list[bool] = []
-        # DDP's hooks cannot be replayed, so several processes get their graphs from torch.compile.
-        self._replays = (
-            engine.device.type == "cuda" and engine.processes == 1 and config.cuda_graphs is not False
-        )
-        self._compiles_graphs = bool(config.cuda_graphs) and not self._replays
 
     def begin_epoch(self) -> None:
         """DDP fixes the set of trained parameters when it wraps a model, so unfreezing wraps it anew."""
@@ -70,34 +64,20 @@ class Stepper:
         trainable = [parameter.requires_grad for parameter in self.task.parameters()]
         if trainable != self._trainable:
             objective: Any = _Objective(self.task)
-            if self.config.compile or self._compiles_graphs:
+            if self.config.compile or self.config.cuda_graphs:
                 objective = torch.compile(
-                    objective, mode="reduce-overhead" if self._compiles_graphs else None
+                    objective, mode="reduce-overhead" if self.config.cuda_graphs else None
                 )
             self._trainable, self._objective = trainable, self.engine.fabric.setup_module(objective)
-            self._differentiate: Passes = Replay(self._passes, self.task) if self._replays else self._passes
 
     def step(self, raw: Tensor, labels: Tensor | None, lr: float) -> dict[str, Tensor]:
         """Train on this process's share of a batch; return the scalars to log, still on the device."""
-        config, preprocess = self.config, self.task.encoder.preprocess
+        fabric, config, passes = self.engine.fabric, self.config, self.config.accumulate
+        preprocess = self.task.encoder.preprocess
         views = [augment(preprocess(raw), config.augment) for _ in range(self.task.views)]
-        outputs = self._differentiate(views, labels)
-        if config.clip:
-            self.engine.fabric.clip_gradients(
-                self._objective, self.optimizer, max_norm=config.clip, error_if_nonfinite=False
-            )
-        for group in self.optimizer.param_groups:
-            group["lr"] = lr
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        self.task.after_step({name: self._from_all(value) for name, value in outputs.items() if value.ndim})
-        return {name: value.clone() for name, value in outputs.items() if not value.ndim}
-
-    def _passes(self, views: list[Tensor], labels: Tensor | None) -> dict[str, Tensor]:
-        """Forward and backward. Returns the means of the task's scalars, and its per-sample tensors."""
-        fabric, passes = self.engine.fabric, self.config.accumulate
-        if self._compiles_graphs:
+        if config.cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()
+
         results = defaultdict(list)
         for i in range(passes):
             pieces = [view.chunk(passes)[i] for view in views]
@@ -106,10 +86,19 @@ class Stepper:
                 for name, value in outputs.items():
                     results[name].append(value.detach().clone())  # a CUDA graph reuses its outputs' memory
                 fabric.backward(outputs["loss"] / passes)
-        return {
-            name: torch.cat(values) if values[0].ndim else torch.stack(values).mean()
-            for name, values in results.items()
-        }
+
+        if config.clip:
+            fabric.clip_gradients(
+                self._objective, self.optimizer, max_norm=config.clip, error_if_nonfinite=False
+            )
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.task.after_step(
+            {name: self._from_all(torch.cat(values)) for name, values in results.items() if values[0].ndim}
+        )
+        return {name: torch.stack(values).mean() for name, values in results.items() if not values[0].ndim}
 
     def state_dict(self) -> dict[str, Any]:
         scaler = self.engine.fabric.strategy.precision.state_dict()

@@ -1,18 +1,12 @@
 """The commands on a GPU."""
 
-import copy
 import math
 
 import pytest
 import torch
 from pointops.report import explain
 from pointops.training import embed, evaluate, finetune, resume
-from pointops.training.config import FinetuneConfig
-from pointops.training.engine import Engine
-from pointops.training.presets import parse
-from pointops.training.step import Stepper
 
-from tests.models.support import make
 from tests.training.recipes import KINDS, train
 from tests.training.support import (  # noqa: F401
     MICRO,
@@ -40,43 +34,13 @@ def test_a_stopped_run_goes_on_training(kind, precision, shapes, encoder, tmp_pa
     assert len(changed(stopped, weights(run))) > len(stopped) / 2
 
 
-@pytest.mark.parametrize("accumulate", [1, 2])
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_replayed_run_is_the_eager_one(kind, accumulate, shapes, encoder, tmp_path):
-    """Both draw the same numbers. SGD does not magnify the rounding of atomic sums, as Adam would."""
-    options = {"accelerator": "cuda", "epochs": 6, "accumulate": accumulate, "optimizer": "sgd", "lr": 1e-4}
-    eager, replayed = (
-        train(kind, shapes, tmp_path / str(graphs), encoder, cuda_graphs=graphs, **options)
-        for graphs in (False, True)
-    )
-    losses = [[epoch["loss"] for epoch in metrics(run)] for run in (replayed, eager)]
-    assert losses[0] == pytest.approx(losses[1], rel=5e-3)
-    torch.testing.assert_close(weights(replayed), weights(eager), rtol=1e-2, atol=1e-3)
-
-
-def test_replayed_steps_give_the_eager_gradients():
-    tasks = [make("classifier").cuda()]
-    tasks.append(copy.deepcopy(tasks[0]))
-    options = {"accelerator": "cuda", "optimizer": "sgd", "accumulate": 2}
-    configs = [parse(FinetuneConfig, MICRO, options | {"cuda_graphs": graphs}) for graphs in (False, True)]
-    steppers = [Stepper(task, config, Engine(config)) for task, config in zip(tasks, configs, strict=True)]
-    for step in range(10):
-        raw, labels = torch.randn(8, 64, 3, device="cuda"), torch.randint(5, (8,), device="cuda")
-        for stepper in steppers:
-            stepper.task.freeze_backbone(step < 5)
-            stepper.begin_epoch()
-            torch.manual_seed(step)
-            stepper.step(raw, labels, 0.01)
-        torch.testing.assert_close(tasks[1].state_dict(), tasks[0].state_dict(), rtol=1e-3, atol=1e-4)
-
-
 @pytest.mark.compile
-@pytest.mark.parametrize("kind", ["mae", "video"])
-def test_a_compiled_run_learns_as_an_eager_one_does(kind, shapes, encoder, tmp_path):
+@pytest.mark.parametrize("kind", KINDS)
+def test_cuda_graphs_learn_as_eager_steps_do(kind, shapes, encoder, tmp_path):
     options = {"accelerator": "cuda", "epochs": 20}
-    eager = metrics(train(kind, shapes, tmp_path / "eager", encoder, cuda_graphs=False, **options))
-    compiled = metrics(train(kind, shapes, tmp_path / "compiled", encoder, compile=True, **options))
-    assert sum(epoch["loss"] for epoch in compiled[-5:]) == pytest.approx(
+    eager = metrics(train(kind, shapes, tmp_path / "eager", encoder, **options))
+    graphs = metrics(train(kind, shapes, tmp_path / "graphs", encoder, cuda_graphs=True, **options))
+    assert sum(epoch["loss"] for epoch in graphs[-5:]) == pytest.approx(
         sum(epoch["loss"] for epoch in eager[-5:]), rel=0.15
     )
 
