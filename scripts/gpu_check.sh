@@ -3,7 +3,8 @@
 # tests and compute-sanitizer, then the benchmark for the time that is left.
 #
 # Usage: scripts/gpu_check.sh REPORT_DIR [tests] [sanitizer] [bench]     (all three by default)
-# Needs nvcc, and a `python` with CUDA torch, pytest, scikit-build-core, pybind11, cmake and ninja.
+# Needs nvcc, and a `python` with CUDA torch, the `models` extra's packages, pytest, scikit-build-core,
+# pybind11, cmake and ninja.
 # Installs nothing for good. Wheels and source archives in wheels/ are added for this run: see docs/cuda.md.
 # BUDGET is the time limit in seconds. CASES is a regular expression that chooses the benchmark's cases.
 set -uo pipefail
