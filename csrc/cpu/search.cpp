@@ -86,10 +86,12 @@ double descent_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   return packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
 }
 
-// The points that still need a tree.
+// A search by trees, with the building of those that are not there yet.
 template <class T>
-int64_t unbuilt(const Cloud<T>& query, const Cloud<T>& points) {
-  return (points.tree ? 0 : points.size) + (query.tree || &query == &points ? 0 : query.size);
+double tree_cycles(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
+  const int64_t unbuilt =
+      (points.tree ? 0 : points.size) + (query.tree || &query == &points ? 0 : query.size);
+  return build_cycles(unbuilt, points.dim) + descent_cycles(query.size, points.size, points.dim, k);
 }
 
 // In more dimensions than three, boxes prune less.
@@ -99,8 +101,7 @@ double doubt(int64_t dim) { return dim > 3 ? std::min(dim / 4.0, 2.5) : 1; }
 template <class T>
 bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool both_ways) {
   const int64_t dim = points.dim;
-  double by_tree =
-      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, k);
+  double by_tree = tree_cycles(query, points, k);
   double by_scan = scan_cycles(query.size, points.size, dim, k);
   if (both_ways) {
     by_tree += descent_cycles(points.size, query.size, dim, k);
@@ -116,8 +117,7 @@ constexpr int64_t kMostSwept = 8192;
 template <class T>
 bool order_pays(const Cloud<T>& query, Cloud<T>& points, const Request<T>& request) {
   const int64_t dim = points.dim, trials = std::min<int64_t>(query.size / 16, 8);
-  const double by_tree =
-      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, request.k);
+  const double by_tree = tree_cycles(query, points, request.k);
   const auto pays = [&](double compared) {
     return query.size * in_order_cycles(compared, dim) < doubt(dim) * by_tree;
   };
@@ -138,10 +138,8 @@ template <class T>
 bool sieve_pays(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
   const int64_t dim = points.dim;
   if (k == 1 || k > Sieve<T, int64_t>::kMostNeighbors || dim > 3 || points.size > kMostSwept) return false;
-  const double by_tree =
-      build_cycles(unbuilt(query, points), dim) + descent_cycles(query.size, points.size, dim, k);
   return 1000 + query.size * sieve_cycles(points.size, dim, k) <
-         std::min(by_tree, scan_cycles(query.size, points.size, dim, k));
+         std::min(tree_cycles(query, points, k), scan_cycles(query.size, points.size, dim, k));
 }
 
 }  // namespace
@@ -167,8 +165,8 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
     return Strategy::kSifted;
   }
   if (algorithm == Algorithm::kScan) return Strategy::kScan;
-  // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
   if (algorithm == Algorithm::kAuto) {
+    // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
     if (query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) return Strategy::kSelect;
     if (!trees_pay(query, points, k, both_ways)) return Strategy::kScan;
   }
@@ -209,35 +207,34 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
                     Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
-  if (strategy == Strategy::kInOrder) {
-    const double cycles = in_order_cycles(points.size, points.dim);
-    return parallel_for(threads, query.size, cycles, [&](int64_t begin, int64_t end) {
-      with_dim<T>(points.dim, [&](T, auto dim) {
-        FirstInBall ball(*points.columns, dim, request);
-        for (int64_t row = begin; row < end; ++row) {
-          ball.find(query.rows + row * dim);
-          ball.write(row);
-        }
-      });
+  const auto share_out = [&](int64_t count, double cycles_each, auto body) {
+    parallel_for(threads, count, cycles_each, [&](int64_t begin, int64_t end) {
+      with_dim<T>(points.dim, [&](T, auto dim) { body(dim, begin, end); });
     });
+  };
+  if (strategy == Strategy::kInOrder) {
+    return share_out(query.size, in_order_cycles(points.size, points.dim),
+                     [&](auto dim, int64_t begin, int64_t end) {
+                       FirstInBall ball(*points.columns, dim, request);
+                       for (int64_t row = begin; row < end; ++row) {
+                         ball.find(query.rows + row * dim);
+                         ball.write(row);
+                       }
+                     });
   }
   if (strategy == Strategy::kSifted) {
     const double cycles = kLanes<T> * sieve_cycles(points.size, points.dim, request.k);
     const int64_t packets = round_up(query.size, kLanes<T>) / kLanes<T>;
-    return parallel_for(threads, packets, cycles, [&](int64_t begin, int64_t end) {
-      with_dim<T>(points.dim, [&](T, auto dim) {
-        Sieve sieve(*points.columns, dim, request, points.size);
-        for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
-          sieve.search(query.rows, first, std::min<int64_t>(kLanes<T>, query.size - first));
-        }
-      });
+    return share_out(packets, cycles, [&](auto dim, int64_t begin, int64_t end) {
+      Sieve sieve(*points.columns, dim, request, points.size);
+      for (int64_t first = begin * kLanes<T>; first < end * kLanes<T>; first += kLanes<T>) {
+        sieve.search(query.rows, first, std::min<int64_t>(kLanes<T>, query.size - first));
+      }
     });
   }
   if (strategy == Strategy::kSelect) {
-    return parallel_for(threads, query.size, kMinTaskCycles, [&](int64_t begin, int64_t end) {
-      with_dim<T>(points.dim, [&](T, auto dim) {
-        for (int64_t row = begin; row < end; ++row) select_neighbors(query, row, points, dim, request);
-      });
+    return share_out(query.size, kMinTaskCycles, [&](auto dim, int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) select_neighbors(query, row, points, dim, request);
     });
   }
   for (int64_t i = 0; query.searched() < query.size && i < query.size; ++i) {
