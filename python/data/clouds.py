@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -106,7 +107,7 @@ class Clips(Batched):
 
         return ((frames[chosen], labels) for chosen, labels in self._read_ahead(rows, batches, device))
 
-    @property
+    @cached_property
     def _lengths(self) -> np.ndarray:
         assert self.videos.frames is not None
         return self.videos.frames.astype(np.int64)
