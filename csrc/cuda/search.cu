@@ -302,7 +302,7 @@ bool scans_by_thread(const Context& context, const SearchArgs& args) {
          queries >= args.query.count << (kThreadTileShift - 1);
 }
 
-// Compares estimated nanoseconds on a large GPU. Timings on an H200 bear them out.
+// Compares estimated nanoseconds on a large GPU. They come from counting instructions, not from timing.
 bool prefers_tree(const Context& context, const SearchArgs& args) {
   if (args.points.dim > kMaxTreeDim || args.points.total_rows() == 0) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
