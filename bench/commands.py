@@ -49,8 +49,8 @@ def write_inputs(folder: Path, size: int) -> None:
     """Runs in a process of its own: a child's peak memory starts at its parent's, which must stay small."""
     import numpy as np
     import torch
-    from pointops.data.motions import write_motions
-    from pointops.data.shapes import write_shapes
+    from pointops.data.synthetic.motions import write_motions
+    from pointops.data.synthetic.shapes import write_shapes
 
     from bench.plain_mae import PlainMAE
 

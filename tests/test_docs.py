@@ -7,8 +7,8 @@ from pathlib import Path
 import laspy
 import numpy as np
 import pytest
-from pointops.data.motions import write_motions
-from pointops.data.shapes import write_shapes
+from pointops.data.synthetic.motions import write_motions
+from pointops.data.synthetic.shapes import write_shapes
 from pointops.training import finetune, pretrain
 
 from tests.training.support import MICRO, MICRO_VIDEO, POINTCMP, private_cache  # noqa: F401

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from jsonargparse import ArgumentParser
 
-from ..data.layouts import Split
+from ..data.layouts.recognition import Split
 from ..report.study import LIMIT, Axis
 from ..training.config import Accelerator, EngineConfig, FinetuneConfig, PretrainConfig, ReadingConfig
 from ..training.presets import presets_for

@@ -4,9 +4,9 @@ from .augment import AugmentConfig, augment
 from .clouds import Clips, Clouds
 from .config import DataConfig
 from .datasets import open_clouds
+from .formats.reading import read_clouds, read_points
 from .inspection import format_inspection, inspect
-from .layouts import has_split, is_video_benchmark
-from .readers import read_clouds, read_points
+from .layouts.recognition import has_split, is_video_benchmark
 
 __all__ = [
     "AugmentConfig",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .batching import Batched, pad
-from .cache import Store
+from .cache.store import Store
 from .config import DataConfig
 from .sampling import draw
 

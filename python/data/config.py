@@ -1,6 +1,6 @@
 """Every option of reading."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -10,17 +10,24 @@ class DataConfig:
 
     Args:
         labels: A CSV file with the columns path and label, and optionally group and split.
+        channels: What the network sees of each point besides x, y and z, such as [color,intensity].
+        point_labels: The field, column or array that labels each point, or the suffix of files that do.
+        ignore_labels: Points with these labels take no part in the loss or the scores.
+        up: The vertical axis. Benchmarks know theirs; data is turned to match the run that it meets.
+        scale: Multiplies all coordinates, to bring them to the unit that a run was trained in.
         skip_bad: Leave out files that cannot be read, with a warning, instead of stopping.
         variant: Which benchmark to take from a download that holds several.
         array: The array to read from NPZ and HDF5 files that hold several.
         bin_columns: Float32 values per point in raw .bin files.
         xyz_columns: Which columns of tables and arrays hold x, y and z, counting from 1.
+        column_names: Names for the columns of tables and arrays that have none, such as [x,y,z,r,g,b].
         decimal: The decimal mark of text tables in which it is ambiguous.
-        mesh_points: Points sampled from the surface of each mesh.
+        mesh_points: Points sampled from the surface of each mesh; 0 takes its vertices.
         max_points: Each time a larger cloud is used, this many points are drawn from all of it.
         crop_points: Cut a larger cloud to this many points around a random one, instead.
         crops_per_cloud: How many samples each cloud counts as when it is cropped.
-        frame_points: Random points kept of each frame of a video.
+        frame_points: Points kept of each frame of a video.
+        frame_sampling: Those points are spread over the frame's rows as the model's own are, or random.
         intrinsics: The depth camera's fx, fy, cx and cy, in pixels.
         depth_scale: Depth images' values are multiplied by this: 0.001 turns millimetres into metres.
         depth_range: Keep only depths between these two, after scaling.
@@ -41,10 +48,19 @@ class DataConfig:
     intrinsics: list[float] | None = None
     depth_scale: float = 1.0
     depth_range: list[float] | None = None
+    channels: list[str] = field(default_factory=list)
+    point_labels: str | None = None
+    ignore_labels: list[int] | None = None
+    up: Literal["x", "y", "z"] | None = None
+    scale: float | None = None
+    column_names: list[str] | None = None
+    frame_sampling: Literal["spread", "random"] = "spread"
+    # The options that were taken over from a run on other files. What a file says of itself outranks them.
+    inherited: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
-        limits = dict.fromkeys(("mesh_points", "max_points", "crop_points", "frame_points"), (1, 2**22))
-        limits |= {"bin_columns": (3, 1024), "crops_per_cloud": (1, 100_000)}
+        limits = dict.fromkeys(("max_points", "crop_points", "frame_points"), (1, 2**22))
+        limits |= {"mesh_points": (0, 2**22), "bin_columns": (3, 1024), "crops_per_cloud": (1, 100_000)}
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None:
                 self._require(name, low <= value <= high, f"between {low} and {high}")
@@ -67,7 +83,15 @@ class DataConfig:
 
     def parsing(self) -> tuple[object, ...]:
         """The options on which the result of parsing a file depends."""
-        later = ("labels", "skip_bad", "variant", "max_points", "crop_points", "crops_per_cloud")
+        later: tuple[str, ...] = (
+            "labels",
+            "skip_bad",
+            "variant",
+            "max_points",
+            "crop_points",
+            "crops_per_cloud",
+        )
+        later += ("ignore_labels", "up", "scale")
         return tuple(value for name, value in vars(self).items() if name not in later)
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .cache import Part, Store
+from .cache.store import Part, Store
 from .clouds import Clouds
 from .config import DEFAULTS, DataConfig, option
-from .folders import is_test_split
-from .layouts import PathLike, Split, recognise
-from .readers import sample_name
-from .sample_labels import label_samples
-from .sources import Layout, Source
+from .formats.reading import sample_name
+from .layouts.folders import is_test_split
+from .layouts.recognition import PathLike, Split, recognise
+from .layouts.sample_labels import label_samples
+from .layouts.sources import Layout, Source
 
 log = logging.getLogger(__name__)
 MAX_LISTED = 20

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .cache import Part, Store
+from .cache.store import Part, Store
 from .config import DEFAULTS, DataConfig
-from .layouts import PathLike, recognise
-from .sample_labels import label_samples
+from .layouts.recognition import PathLike, recognise
+from .layouts.sample_labels import label_samples
 
 UNLABELLED = "(unlabelled)"
 MAX_LISTED = 10

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..training.config import Accelerator
 from ..training.run import refuse_existing, write_atomically
 from .study import LIMIT, Axis, NotApplicable, Study

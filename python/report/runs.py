@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..models import Task, load_task
 from ..models.saving import Description, read_description
 from ..training.run import METRICS_FILE

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..data import Clips, Clouds, has_split, open_clouds
-from ..data.layouts import PathLike, Split
+from ..data.layouts.recognition import PathLike, Split
 from ..models import Classifier, Encoder, VideoEncoder
 from ..training import inference
 from ..training.config import Accelerator

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import training
-from ..data.layouts import PathLike
-from ..data.motions import write_motions
-from ..data.shapes import write_shapes
+from ..data.layouts.recognition import PathLike
+from ..data.synthetic.motions import write_motions
+from ..data.synthetic.shapes import write_shapes
 from ..training.run import refuse_existing
 from .explaining import explain
 from .study import Study

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data import Clouds, has_split
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..models import Classifier, load
 from ..models.saving import is_finished
 from .config import Accelerator

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data import has_split
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from .config import FinetuneConfig
 from .engine import Engine
 from .execution import carry_out

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..data.class_names import BENCHMARKS, read_class_names
-from ..data.layouts import PathLike
+from ..data.layouts.class_names import BENCHMARKS, read_class_names
+from ..data.layouts.recognition import PathLike
 from ..models.checkpoints import count_blocks, load_weights, read_checkpoint
 from ..models.saving import Description, build
 from .config import FinetuneConfig, PretrainConfig

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..data import Clips, Clouds
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..data.splits import stratified
 from ..models import load_task
 from ..models.preprocess import center

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..data import open_clouds
 from ..data.batching import pad
-from ..data.layouts import PathLike, Split
-from ..data.readers import read_clouds
+from ..data.formats.reading import read_clouds
+from ..data.layouts.recognition import PathLike, Split
 from ..models import load_task
 from ..models.saving import read_description
 from .config import Accelerator

@@ -11,7 +11,7 @@ import yaml
 from jsonargparse import ArgumentError, ArgumentParser
 
 from ..data import is_video_benchmark
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..models.saving import Description
 from .config import FinetuneConfig, PretrainConfig
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from .config import PretrainConfig
 from .engine import Engine
 from .execution import carry_out

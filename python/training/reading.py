@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data import Clips, Clouds, DataConfig, inspection, is_video_benchmark, open_clouds
-from ..data.layouts import PathLike, Split
+from ..data.layouts.recognition import PathLike, Split
 from ..models import ClipConfig
 from ..models.saving import Description, read_description
 from .config import FinetuneConfig, ReadingConfig, TrainConfig

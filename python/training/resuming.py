@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.layouts import PathLike
+from ..data.layouts.recognition import PathLike
 from ..models.saving import read_description
 from .config import EngineConfig, FinetuneConfig, PretrainConfig, TrainConfig
 from .engine import Engine

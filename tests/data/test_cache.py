@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from pointops.data import DataConfig, cache, chunks, open_clouds, pruning
+from pointops.data import DataConfig, open_clouds
+from pointops.data.cache import chunks, pruning
+from pointops.data.cache import store as cache
 
 from tests.data.support import save
 

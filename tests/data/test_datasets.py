@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from pointops.data import DataConfig, format_inspection, inspect, open_clouds, read_clouds
-from pointops.data.class_names import MODELNET40
+from pointops.data.layouts.class_names import MODELNET40
 
 from tests.data.support import save, write, write_hdf5
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pointops.data import DataConfig, has_split, open_clouds
-from pointops.data.class_names import SCANOBJECTNN, read_class_names
+from pointops.data.layouts.class_names import SCANOBJECTNN, read_class_names
 
 from tests.data.support import rows, save, write, write_hdf5
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 from pointops.data import DataConfig, inspect, is_video_benchmark, open_clouds
-from pointops.data.motions import MOTIONS, write_motions
+from pointops.data.synthetic.motions import MOTIONS, write_motions
 from scipy.io import loadmat, savemat
 
 from tests.data.support import rows, save, write, write_hdf5

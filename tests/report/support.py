@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from pointops.data.shapes import SHAPES, generate_shape
+from pointops.data.synthetic.shapes import SHAPES, generate_shape
 from pointops.report import NotApplicable, explain
 from pointops.report.sections import SECTIONS
 from pointops.training import finetune

@@ -5,8 +5,8 @@ import json
 import pytest
 import safetensors.torch
 import torch
-from pointops.data.motions import write_motions
-from pointops.data.shapes import write_shapes
+from pointops.data.synthetic.motions import write_motions
+from pointops.data.synthetic.shapes import write_shapes
 from pointops.training import finetune, pretrain
 
 MODEL = {

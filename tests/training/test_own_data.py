@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pointops.data.shapes import generate_shape
+from pointops.data.synthetic.shapes import generate_shape
 from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
 from pointops.training.run import read_samples
 

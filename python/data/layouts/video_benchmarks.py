@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ..errors import blame
+from ..files import listing
+from ..formats.text import file_statements
+from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME
 from .class_names import MSR_ACTION3D
-from .depth_videos import MSR_NAME, NTU_NAME, NVGESTURE_NAME
-from .errors import blame
-from .files import listing
-from .formats.text import file_statements
 from .sources import Layout, Source
 
 NTU_TRAINING_SUBJECTS = (1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38)

@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from .config import DataConfig, option
-from .depth_videos import MSR_NAME
-from .errors import blame
-from .files import listing, may_matter, normalise, point_files, suffix, walk
-from .formats import PARSERS, arrays
-from .frames import frame_names
+from ..config import DataConfig, option
+from ..errors import blame
+from ..files import listing, may_matter, normalise, point_files, suffix, walk
+from ..formats import PARSERS, arrays
+from ..video.depth_benchmarks import MSR_NAME
+from ..video.frames import frame_names
 from .sources import Layout, Source
 
 _SPLIT_WORD = re.compile(

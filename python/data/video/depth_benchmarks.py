@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import blame
+from ..formats.text import read_list
 from .depth import read_png
-from .errors import blame
-from .formats.text import read_list
 from .frames import frame_files, read_each
 
 MSR_NAME = re.compile(r"a(\d\d)_s(\d\d)_e\d\d_sdepth\.(?:bin|mat)", re.IGNORECASE)

@@ -5,29 +5,29 @@ from pathlib import Path
 
 import numpy as np
 
-from . import depth_videos
-from .config import DataConfig, option
+from ..config import DataConfig, option
+from ..files import suffix
+from ..formats import arrays, parse
+from ..formats.geometry import Geometry, finite
+from ..formats.meshes import sample_surface
+from ..formats.reading import Sample
+from ..sampling import thin
+from . import depth_benchmarks
 from .depth import pixels, read_png
-from .files import suffix
-from .formats import arrays, parse
-from .formats.geometry import Geometry, finite
 from .frames import check_length, frame_files, read_each
-from .meshes import sample_surface
-from .readers import Sample
-from .sampling import thin
 
 
 def read_videos(path: Path, config: DataConfig, span: tuple[int, int] | None = None) -> Iterator[Sample]:
-    if depth_videos.is_shrec(path):
-        yield _from_depth(*depth_videos.read_shrec(path), config)
-    elif depth_videos.NTU_NAME.fullmatch(path.name):
-        yield _from_depth(*depth_videos.read_ntu(path), config)
+    if depth_benchmarks.is_shrec(path):
+        yield _from_depth(*depth_benchmarks.read_shrec(path), config)
+    elif depth_benchmarks.NTU_NAME.fullmatch(path.name):
+        yield _from_depth(*depth_benchmarks.read_ntu(path), config)
     elif path.is_dir():
         yield _read_folder(path, config)
-    elif path.name == depth_videos.NVGESTURE_NAME:
-        yield _from_depth(*depth_videos.read_nvgesture(path, span), config)
-    elif depth_videos.MSR_NAME.fullmatch(path.name):
-        yield _from_depth(*depth_videos.read_msr(path), config)
+    elif path.name == depth_benchmarks.NVGESTURE_NAME:
+        yield _from_depth(*depth_benchmarks.read_nvgesture(path, span), config)
+    elif depth_benchmarks.MSR_NAME.fullmatch(path.name):
+        yield _from_depth(*depth_benchmarks.read_msr(path), config)
     elif path.suffix.lower() in arrays.SUFFIXES:
         yield from _read_array(path, config)
     else:

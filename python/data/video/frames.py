@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .errors import blame
-from .files import listing, point_files, suffix
+from ..errors import blame
+from ..files import listing, point_files, suffix
 
 MAX_FRAMES = 50_000
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..cache.store import Store
 from .benchmarks import SCANOBJECTNN_FILES
-from .cache import Store
 from .class_names import SCANOBJECTNN, read_class_names
 from .sources import Layout
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .config import DataConfig
-from .errors import blame
-from .files import normalise
+from ..config import DataConfig
+from ..errors import blame
+from ..files import normalise
+from ..formats.text import read_lines
 from .folders import split_named
-from .formats.text import read_lines
 from .sources import Layout, Source
 
 log = logging.getLogger(__name__)

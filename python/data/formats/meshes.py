@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .formats.geometry import Geometry
+from .geometry import Geometry
 
 _BLOCK = 2**18
 

@@ -14,12 +14,12 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from .config import DataConfig
-from .depth import back_project
-from .errors import blame
-from .readers import Sample, read_samples
-from .sources import Source
-from .videos import read_videos
+from ..config import DataConfig
+from ..errors import blame
+from ..formats.reading import Sample, read_samples
+from ..layouts.sources import Source
+from ..video.depth import back_project
+from ..video.reading import read_videos
 
 # At `offset` lie, for a video, the frames + 1 row numbers at which frames begin, and then the rows.
 # `decode` is the camera of rows that are pixels, and otherwise begins with the rows' origin.

@@ -6,10 +6,10 @@ ModelNet's HDF5 and OFF forms and CC3D need nothing here: they are ordinary data
 import os
 from pathlib import Path
 
+from ..config import DataConfig, option
+from ..errors import blame
+from ..formats.text import read_list
 from .class_names import read_class_names
-from .config import DataConfig, option
-from .errors import blame
-from .formats.text import read_list
 from .sources import Layout, Source
 
 SCANOBJECTNN_FILES = {"train": "training_objectdataset", "test": "test_objectdataset"}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from ..config import DEFAULTS, DataConfig
+from ..files import listing, point_files
+from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
 from . import benchmarks, video_benchmarks
-from .config import DEFAULTS, DataConfig
-from .depth_videos import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
-from .files import listing, point_files
 from .folders import folder_layout
 from .label_table import apply_labels
 from .sources import Layout, Source

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .errors import blame
-from .files import normalise
-from .formats.text import read_lines
+from ..errors import blame
+from ..files import normalise
+from ..formats.text import read_lines
 
 MODELNET40 = """
     airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser flower_pot

@@ -1,18 +1,19 @@
 """The clouds in one file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .config import DEFAULTS, DataConfig
-from .errors import blame
-from .formats import arrays, parse
-from .formats.geometry import Geometry, finite
+from ..config import DEFAULTS, DataConfig
+from ..errors import blame
+from ..identity import NO_SKETCH
+from ..sampling import draw
+from . import arrays, parse
+from .geometry import Geometry, finite
 from .meshes import sample_surface
-from .sampling import draw
 
 
 class Cloud(NamedTuple):
@@ -31,6 +32,10 @@ class Sample(NamedTuple):
     camera: tuple[float, ...] = ()  # fx, fy, cx, cy and depth scale, which turn pixels into points
     item: int = -1  # the position in a file of several
     label: int = -1
+    sketch: np.ndarray = NO_SKETCH  # see identity.py
+    fields: tuple[str, ...] = ()  # the names of all that the file holds per point, besides x, y and z
+    channels: Mapping[str, np.ndarray] = {}  # those that `config.channels` names: finite float32 (N, width)
+    point_labels: np.ndarray | None = None  # int32 (N,): the file's own codes, or -1 for no label
 
 
 def read_points(path: str | os.PathLike[str], config: DataConfig = DEFAULTS) -> np.ndarray:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..config import DataConfig
+from ..files import listing
+from ..layouts.sources import Source
 from . import chunks, pruning
-from .config import DataConfig
-from .files import listing
-from .sources import Source
 
 VERSION = 4  # names the chunks' folder: raise it when the readers' output changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first

@@ -1,0 +1,1 @@
+"""Files are parsed once, and mapped into memory."""

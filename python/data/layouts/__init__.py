@@ -1,0 +1,1 @@
+"""Which files, labels and splits a folder holds: users' folders, tables of labels, benchmarks."""

@@ -1,0 +1,1 @@
+"""Videos: frames, depth images and clips."""
