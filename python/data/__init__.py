@@ -1,24 +1,28 @@
-"""Reading point clouds, videos and datasets, augmenting them, and generating examples."""
+"""Reading point clouds, videos and datasets, cutting and augmenting them, and generating examples."""
 
 from .augment import AugmentConfig, augment
-from .clouds import Clips, Clouds
+from .batch import Batch
 from .config import DataConfig
-from .datasets import open_clouds
-from .formats.reading import read_clouds, read_points
+from .dataset import Clouds, Videos
+from .formats.reading import read_points
+from .inputs import Inputs
 from .inspection import format_inspection, inspect
-from .layouts.recognition import has_split, is_video_benchmark
+from .opening import open_clouds
+from .scenes import SceneConfig
+from .video.clips import ClipConfig
 
 __all__ = [
     "AugmentConfig",
-    "Clips",
+    "Batch",
+    "ClipConfig",
     "Clouds",
     "DataConfig",
+    "Inputs",
+    "SceneConfig",
+    "Videos",
     "augment",
     "format_inspection",
-    "has_split",
     "inspect",
-    "is_video_benchmark",
     "open_clouds",
-    "read_clouds",
     "read_points",
 ]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .checks import bounded, check_bounds
+
 
 @dataclass
 class DataConfig:
@@ -25,7 +27,7 @@ class DataConfig:
         mesh_points: Points sampled from the surface of each mesh; 0 takes its vertices.
         max_points: Each time a larger cloud is used, this many points are drawn from all of it.
         crop_points: Cut a larger cloud to this many points around a random one, instead.
-        crops_per_cloud: How many samples each cloud counts as when it is cropped.
+        crops_per_cloud: How many crops are cut from each cloud.
         frame_points: Points kept of each frame of a video.
         frame_sampling: Those points are spread over the frame's rows as the model's own are, or random.
         intrinsics: The depth camera's fx, fy, cx and cy, in pixels.
@@ -37,14 +39,14 @@ class DataConfig:
     skip_bad: bool = False
     variant: Literal["obj_bg", "obj_only", "pb_t50_rs", "modelnet10", "modelnet40"] | None = None
     array: str | None = None
-    bin_columns: int | None = None
+    bin_columns: int | None = bounded(None, 3, 1024)
     xyz_columns: list[int] | None = None
     decimal: Literal["point", "comma"] | None = None
-    mesh_points: int = 8192
-    max_points: int = 65_536
-    crop_points: int | None = None
-    crops_per_cloud: int = 1
-    frame_points: int = 4096
+    mesh_points: int = bounded(8192, 0, 2**22)
+    max_points: int = bounded(65_536, 1, 2**22)
+    crop_points: int | None = bounded(None, 1, 2**22)
+    crops_per_cloud: int = bounded(1, 1, 100_000)
+    frame_points: int = bounded(4096, 1, 2**22)
     intrinsics: list[float] | None = None
     depth_scale: float = 1.0
     depth_range: list[float] | None = None
@@ -52,18 +54,18 @@ class DataConfig:
     point_labels: str | None = None
     ignore_labels: list[int] | None = None
     up: Literal["x", "y", "z"] | None = None
-    scale: float | None = None
+    scale: float | None = bounded(None, 1e-30, 1e30)
     column_names: list[str] | None = None
     frame_sampling: Literal["spread", "random"] = "spread"
     # The options that were taken over from a run on other files. What a file says of itself outranks them.
     inherited: tuple[str, ...] = field(default=(), init=False)
 
     def __post_init__(self) -> None:
-        limits = dict.fromkeys(("max_points", "crop_points", "frame_points"), (1, 2**22))
-        limits |= {"mesh_points": (0, 2**22), "bin_columns": (3, 1024), "crops_per_cloud": (1, 100_000)}
-        for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None:
-                self._require(name, low <= value <= high, f"between {low} and {high}")
+        check_bounds(self, "--data_options")
+        self.channels = [name.lower() for name in self.channels]
+        self._require("channels", len(set(self.channels)) == len(self.channels), "different names")
+        leaks = (self.point_labels or "").lower() in self.channels
+        self._require("channels", not leaks, "without the field that holds the labels")
         self._require("depth_scale", 0 < self.depth_scale < 1e30, "positive")
         self._require(
             "crops_per_cloud", self.crops_per_cloud == 1 or bool(self.crop_points), "1 without crops"

@@ -1,11 +1,16 @@
 """What a dataset holds, and what is wrong with it."""
 
 from collections import Counter
+from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
-from .cache.store import Part, Store
+from .cache.store import Part, Store, store_files
+from .identity import copy_keys
+from .opening import implied_options
+from .splits import units_of
 from .config import DEFAULTS, DataConfig
 from .layouts.recognition import PathLike, recognise
 from .layouts.sample_labels import label_samples
@@ -21,14 +26,18 @@ def inspect(data: PathLike, config: DataConfig = DEFAULTS, video: bool = False) 
     its `samples`; or a `problem`.
     """
     layout = recognise(data, config, video)
-    store = Store([Part(data, sources) for sources in layout.by_split().values()], config, video)
+    config = implied_options(config, layout)
+    store = store_files([Part(data, sources, config) for sources in layout.by_split().values()], video)
     records = store.records
-    labels, classes = label_samples(layout, store)
+    labels, classes = label_samples(layout, store.sources, records)
     splits = [store.sources[i].split or "all" for i in records["source"].tolist()]
     counts: dict[str, Counter[str]] = {name: Counter() for name in classes or ()}
     for label, split in zip([] if labels is None else labels.tolist(), splits, strict=False):
         counts.setdefault(classes[label] if classes and label >= 0 else UNLABELLED, Counter())[split] += 1
-    homes = Counter(identity for identity, _ in set(zip(records["id"].tolist(), splits, strict=True)))
+    originals = units_of(len(records), copy_keys(records["identity"])).tolist()
+    homes = Counter(original for original, _ in set(zip(originals, splits, strict=True)))
+    _, code, points = store.index.tally.T
+    codes, which = np.unique(code, return_inverse=True)
     return {
         "path": str(data),
         "layout": layout.name,
@@ -37,12 +46,15 @@ def inspect(data: PathLike, config: DataConfig = DEFAULTS, video: bool = False) 
         "samples": len(records),
         "splits": dict(Counter(splits)),
         "classes": {name: dict(count) for name, count in counts.items()},
+        "up": config.up or layout.up,
+        "channels": dict(store.index.fields),
+        "point_labels": dict(zip(map(str, codes.tolist()), map(int, np.bincount(which, points)), strict=True)),
         "groups": len({source.group for source in store.sources if source.group}),
         "points": _spread(records["stored"] / np.maximum(records["frames"], 1)),
         "frames": _spread(records["frames"]) if video else None,
         "duplicates": len(records) - len(homes),
         "duplicates_across_splits": sum(count > 1 for count in homes.values()),
-        "problems": sum(map(bool, store.problems)),
+        "problems": sum(map(bool, store.index.problems)),
         "ignored": layout.ignored,
         "files": _files(store, video),
     }
@@ -61,6 +73,13 @@ def format_inspection(result: dict[str, Any]) -> str:
             lines.append(f"{title}: {spread['min']:,} to {spread['max']:,}, median {spread['median']:,}")
     if meshes := sum(bool(file["faces"]) for file in result["files"]):
         lines.append(f"meshes, whose points above are their vertices: {meshes:,}")
+    if result["up"]:
+        lines.append(f"up axis: {result['up']}")
+    offered = [
+        name if count == result["samples"] else f"{name} (in {count:,})"
+        for name, count in result["channels"].items()
+    ]
+    lines += wrap(f"channels: {', '.join(offered) or 'none besides x, y and z'}", 80, subsequent_indent="  ")
     if result["groups"]:
         lines.append(f"groups: {result['groups']:,}")
     if result["duplicates"]:
@@ -68,12 +87,20 @@ def format_inspection(result: dict[str, Any]) -> str:
             f"copies of other {noun}: {result['duplicates']:,}; "
             f"in more than one split: {result['duplicates_across_splits']:,}"
         )
-    lines += (
-        ["", *_class_table(result["classes"], list(result["splits"]))] if result["classes"] else ["no labels"]
-    )
+    if result["classes"]:
+        lines += ["", *_class_table(result["classes"], list(result["splits"]))]
+    if result["point_labels"]:
+        lines += ["", "label       points"]
+        for code, count in result["point_labels"].items():
+            lines.append(f"{'none' if code == '-1' else code:6}{count:12,}")
+    if not result["classes"] and not result["point_labels"]:
+        lines.append("no labels")
     if ignored := result["ignored"]:
-        lines += ["", f"ignored: {len(ignored):,}", *(f"  {path}" for path in ignored[:MAX_LISTED])]
-        lines += ["  ..."] * (len(ignored) > MAX_LISTED)
+        kinds = Counter(Path(path).suffix.lower() or "without a suffix" for path in ignored)
+        suffixes = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(MAX_LISTED))
+        lines += ["", f"ignored: {len(ignored):,} ({suffixes})", *(f"  {path}" for path in ignored[:MAX_LISTED])]
+        if len(ignored) > MAX_LISTED:
+            lines.append("  ...")
     lines += ["", f"problems: {result['problems']:,}"]
     lines += [f"  {file['path']}: {file['problem']}" for file in result["files"] if file["problem"]]
     return "\n".join(lines)
@@ -96,7 +123,7 @@ def _files(store: Store, video: bool) -> list[dict[str, Any]]:
             "frames": frames[i] if video and not problem else None,
             "problem": problem or None,
         }
-        for i, (source, problem) in enumerate(zip(store.sources, store.problems, strict=True))
+        for i, (source, problem) in enumerate(zip(store.sources, store.index.problems, strict=True))
     ]
 
 

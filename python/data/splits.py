@@ -1,6 +1,7 @@
 """Seeded, stratified subsets."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,18 +13,17 @@ def stratified(
     *,
     leave: int = 0,
     avoid: np.ndarray | None = None,
-    groups: np.ndarray | None = None,
-    ids: np.ndarray | None = None,
+    ties: Sequence[np.ndarray] = (),
 ) -> np.ndarray:
     """A mask that selects `share` of each class: at least one sample, but leaving at least `leave`.
 
     Samples marked in `avoid` are taken only when a class has no others left. Samples that have the same
-    number in `groups` or in `ids` are taken together or not at all, as near to the share as that allows.
+    number in one of the `ties` are taken together or not at all, as near to the share as that allows.
     """
     chosen = np.zeros(len(labels), bool)
     if share <= 0 or not len(labels):
         return chosen
-    units = _units(len(labels), [key for key in (groups, ids) if key is not None])
+    units = units_of(len(labels), ties)
     lots = np.random.default_rng(seed).random(len(labels))[units]
     avoided = np.zeros(len(labels))
     np.maximum.at(avoided, units, 0 if avoid is None else avoid)
@@ -47,7 +47,7 @@ def stratified(
     return chosen[units]
 
 
-def _units(count: int, keys: list[np.ndarray]) -> np.ndarray:
+def units_of(count: int, keys: Sequence[np.ndarray]) -> np.ndarray:
     """For each sample, the first sample that it is tied to, directly or not, by an equal key."""
     parent = list(range(count))
 
@@ -58,8 +58,8 @@ def _units(count: int, keys: list[np.ndarray]) -> np.ndarray:
         return i
 
     for key in keys:
-        first: dict[int, int] = {}
-        for i, value in enumerate(key.tolist()):
-            low, high = sorted((root(i), root(first.setdefault(value, i))))
+        _, firsts, which = np.unique(key, return_index=True, return_inverse=True)
+        for i in np.flatnonzero(firsts[which] != np.arange(count)).tolist():
+            low, high = sorted((root(i), root(firsts[which[i]])))
             parent[high] = low
     return np.array([root(i) for i in range(count)])

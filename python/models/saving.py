@@ -1,133 +1,62 @@
-"""A saved model: its description in `config.yaml` and its weights in `model.safetensors`.
+"""A saved model: its description, and its weights in `model.safetensors`."""
 
-Every later release must open what this one writes. So a description lists every option, a new option's
-default must reproduce the behaviour before it, and a renamed option or tensor needs a new FORMAT and a
-translation of the old one here.
-"""
-
+import copy
 import os
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import safetensors.torch
 import torch
-import yaml
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from .backbones.point_transformer import TransformerConfig
-from .backbones.pstnet import PSTNetConfig
-from .classifier import Classifier, HeadConfig, build_head
-from .encoder import BaseEncoder, Encoder, Pooling
-from .preprocess import PreprocessConfig
-from .pretraining.hybrid import Hybrid
-from .pretraining.mae import MAE, DecoderConfig
-from .pretraining.masking import MaskConfig
-from .pretraining.moco import MoCo, MoCoConfig
-from .pretraining.pointcmp import PointCMP, PointCMPConfig
-from .probes import LinearProbe, NeighborProbe
-from .task import Task
-from .video_encoder import ClipConfig, VideoEncoder
+from ..data import Batch
+from ..data.atomic import new_folder, write_atomically
+from ..data.checks import plain
+from .backbones.backbone import Pooling
+from .description import CONFIG_FILE, Description, read_description
+from .encoder import Encoder, Origin, build_encoder
+from .registry import lookup, name_of, register
+from .task import Head, Task
 
-FORMAT = 1
-CONFIG_FILE = "config.yaml"
 WEIGHTS_FILE = "model.safetensors"
+SAMPLES_FILE = "samples.npz"
 
 
 @dataclass
-class Description:
-    """The contents of `config.yaml`."""
-
-    command: str  # pretrain, finetune or import
-    task: str  # mae, moco, hybrid, pointcmp, classifier, linear or knn
-    options: dict[str, Any]  # every option, resolved
-    classes: list[str] | None = None
-    data: list[str] | None = None  # the paths that were trained on, or the imported checkpoint
-    samples: int = 0  # the number of clouds or clips that were trained on
-    encoder: str | None = None  # the run that the weights started from
-    preset: str | None = None
-    backbone: str = "transformer"  # or pstnet, for videos
-
-    @property
-    def video(self) -> bool:
-        return self.backbone == "pstnet"
-
-    def to_yaml(self) -> bytes:
-        content = {"format": FORMAT, **asdict(self)}
-        content["options"] = content.pop("options")  # the long part goes last
-        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode()
+class FeatureConfig:
+    pooling: Pooling = "max+mean"
 
 
-def read_description(run: Path) -> Description:
-    file = run / CONFIG_FILE
-    if not file.is_file():
-        cause = f"it has no {CONFIG_FILE}" if run.is_dir() else "no such folder"
-        raise FileNotFoundError(f"{run} is not a run: {cause}")
-    try:
-        content = yaml.safe_load(file.read_bytes())
-        if content["format"] > FORMAT:
-            raise ValueError(f"{run} has format {content['format']}, which needs a newer pointops")
-        return Description(**{key: value for key, value in content.items() if key != "format"})
-    except (yaml.YAMLError, KeyError, TypeError) as error:
-        raise ValueError(f"{file} is damaged or not from a pointops run ({error!r})") from error
+@register("encoder")
+class BareEncoder(Task):
+    """The task of a run that holds an encoder and nothing else."""
+
+    role = "encoder"
+    options: ClassVar = {"features": FeatureConfig}
+
+    @classmethod
+    def build(cls, description: Description) -> "BareEncoder":
+        return cls(build_encoder(description, description.group("features", FeatureConfig).pooling))
+
+    def loss(self, views: list[Batch]) -> dict[str, Tensor]:
+        raise TypeError("an encoder alone has no objective")
+
+
+def task_of(description: Description) -> type[Task]:
+    return lookup(description.task, "method", "head", "encoder")
 
 
 def build(description: Description) -> Task:
-    """The described model, with fresh weights."""
-    options, classes = description.options, description.classes or []
-    preprocess = PreprocessConfig(**options["preprocess"])
-
-    def encoder(pooling: Pooling) -> Encoder:
-        return Encoder(TransformerConfig(**options["model"]), preprocess, pooling)
-
-    def video_encoder() -> VideoEncoder:
-        return VideoEncoder(PSTNetConfig(**options["pstnet"]), preprocess, ClipConfig(**options["clips"]))
-
-    if not classes:
-        mask, decoder = MaskConfig(**options["mask"]), DecoderConfig(**options["decoder"])
-        match description.task:
-            case "mae":
-                return MAE(encoder("max+mean"), mask, decoder)
-            case "moco":
-                return MoCo(encoder("cls+max+mean"), mask, MoCoConfig(**options["moco"]))
-            case "hybrid":
-                return Hybrid(encoder("cls+max+mean"), mask, decoder, MoCoConfig(**options["moco"]))
-            case "pointcmp":
-                return PointCMP(video_encoder(), PointCMPConfig(**options["pointcmp"]))
-    else:
-        head = HeadConfig(**options["head"])
-        body = video_encoder() if description.video else encoder(head.pooling)
-        sizes = (body.dim, len(classes))
-        match description.task:
-            case "classifier":
-                return Classifier(body, build_head(*sizes, head), classes, head.smoothing)
-            case "linear":
-                return Classifier(body, LinearProbe(*sizes, options["linear_penalty"]), classes)
-            case "knn":
-                return Classifier(body, NeighborProbe(*sizes, options["knn"], description.samples), classes)
-    raise ValueError(f"the task {description.task!r} needs a newer pointops")
+    """The described model, for loading weights into. It leaves torch's random state as it was."""
+    with torch.random.fork_rng(devices=[]):
+        return task_of(description).build(description)
 
 
-class _NoInitialWeights(TorchFunctionMode):
-    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is nn.init.kaiming_uniform_:  # the default of every linear layer
-            return kwargs["tensor"]
-        if func is Tensor.normal_:  # `trunc_normal_` draws until all values are in range
-            return args[0].zero_()
-        return func(*args, **kwargs or {})
-
-
-def build_blank(description: Description) -> Task:
-    """The described model, for loading weights into. It draws few of its own, and uses up no randomness."""
-    with torch.random.fork_rng(devices=[]), _NoInitialWeights():
-        return build(description)
-
-
-def weights_to_bytes(model: nn.Module, finished: bool) -> bytes:
-    weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    return safetensors.torch.save(weights, {"finished": str(finished).lower()})
+def weights_to_bytes(weights: dict[str, Tensor], finished: bool) -> bytes:
+    on_host = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
+    return safetensors.torch.save(on_host, {"finished": str(finished).lower()})
 
 
 def is_finished(run: Path) -> bool:
@@ -136,25 +65,74 @@ def is_finished(run: Path) -> bool:
         return file.metadata()["finished"] == "true"
 
 
-def load_task(run: str | os.PathLike[str]) -> Task:
+def load_task(run: str | os.PathLike[str]) -> Any:
     """All that a run trained, decoder or key encoder included, on the CPU and in evaluation mode."""
     run = Path(run)
     description = read_description(run)
     try:
-        task = build_blank(description)
+        task = build(description)
         task.load_state_dict(safetensors.torch.load_file(run / WEIGHTS_FILE))
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(
-            f"{run}: {WEIGHTS_FILE} and {CONFIG_FILE} are damaged or differ ({error})"
-        ) from error
+        raise ValueError(f"{run}: {WEIGHTS_FILE} and {CONFIG_FILE} are damaged or differ ({error})") from error
+    task.encoder.origin = Origin(run.absolute(), description)
     return task.eval()
 
 
-def load(run: str | os.PathLike[str]) -> BaseEncoder | Classifier:
-    """A run's model, on the CPU and in evaluation mode. It takes raw clouds (B, N, 3) or clips (B, T, N, 3).
+def load(run: str | os.PathLike[str]) -> Any:
+    """A run's model, on the CPU and in evaluation mode. It takes raw clouds (B, N, 3) or videos (B, T, N, 3).
 
-    A pretraining run gives an encoder, which returns features. Any other gives a `Classifier`, which
-    returns logits and has the attributes `classes` and `encoder`.
+    A pretraining run gives an `Encoder`, which returns features. Any other gives a `Classifier` or a
+    `Segmenter`, which returns logits and has the attributes `classes` and `encoder`.
     """
-    task = load_task(run)
-    return task if isinstance(task, Classifier) else task.encoder
+    return load_task(run).model()
+
+
+def save(module: nn.Module, run: str | os.PathLike[str]) -> Path:
+    """Write a new run from a model that the caller has trained, and return its folder.
+
+    The model is what `load` or `load_task` gave, its `encoder`, or a `Classifier` on such an encoder.
+    """
+    task, description = describe(module)
+    if not all(tensor.isfinite().all() for tensor in task.state_dict().values()):
+        raise ValueError("the model's weights are not finite")
+    with new_folder(Path(run)) as folder:
+        write_atomically(folder / CONFIG_FILE, description.to_yaml())
+        write_atomically(folder / WEIGHTS_FILE, weights_to_bytes(task.state_dict(), finished=True))
+        if description.encoder and (seen := Path(description.encoder, SAMPLES_FILE)).exists():
+            shutil.copyfile(seen, folder / SAMPLES_FILE)  # the weights still know what they were trained on
+    return Path(run)
+
+
+def describe(module: nn.Module) -> tuple[Task, Description]:
+    """A copy of a model, as a run would give it back, and that run's description."""
+    task = BareEncoder(module) if isinstance(module, Encoder) else module
+    if not isinstance(task, Task) or task.encoder.origin is None or name_of(type(task)) is None:
+        raise TypeError(
+            f"a run holds a model that was loaded from one, or a Classifier on its encoder, not this "
+            f"{type(module).__name__}: pass the encoder inside it, or register its class"
+        )
+    encoder, (path, source) = task.encoder, task.encoder.origin
+    options = copy.deepcopy(source.options) | {
+        "preprocess": plain(encoder.preprocess.config),
+        "features": {"pooling": encoder.pooling},
+    }
+    description = replace(
+        source,
+        command="save",
+        task=str(name_of(type(task))),
+        options=options | (task.settings() if isinstance(task, Head) else {}),
+        classes=[str(name) for name in task.classes] if isinstance(task, Head) else None,
+        encoder=str(path),
+        asked={},
+        measured=replace(source.measured, sizes=encoder.sizes),
+    )
+    twin = build(description)
+    if changed := sorted(_layers(twin) ^ _layers(task)):
+        raise ValueError(f"the model differs from what its options would build, at {changed[0][0]}")
+    twin.load_state_dict(task.state_dict())
+    return twin.eval(), description
+
+
+def _layers(task: Task) -> set[tuple[str, str]]:
+    kinds = {(name, type(layer).__name__) for name, layer in task.named_modules()}
+    return kinds | {(name, str(tuple(tensor.shape))) for name, tensor in task.state_dict().items()}

@@ -1,33 +1,133 @@
-"""What the training loop needs from a model."""
+"""What the training loop needs from a model: a pretraining method, or a head."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
 
-from .encoder import BaseEncoder
+from ..data import AugmentConfig, Batch, Clouds
+from .backbones.backbone import Backbone, Pooling
+from .description import Description
+from .encoder import Encoder, build_encoder
 
-E = TypeVar("E", bound=BaseEncoder)
+B = TypeVar("B", bound=Backbone)
 
 
-class Task(nn.Module, ABC, Generic[E]):
-    """An encoder and an objective. `views` is how many augmented copies of each batch `loss` takes."""
+class Task(nn.Module, ABC, Generic[B]):
+    """An encoder and an objective. It is built as `Task(encoder, *configs)`, a config for each of `options`.
 
-    views = 1
+    Attributes:
+        options: Its groups of options, by name. A group passes from a run to a later one whose task has the
+            same dataclass under that name, except for values that were fitted to the data.
+        defaults: Values for any options, by dotted name, that lie under presets and flags.
+        needs: The kind of backbone that it works on.
+        pooling: What its encoder gives as features.
+        views: How many augmented copies of each batch `loss` takes.
+        steps: Whether it is trained step by step; if not, `solve` fits it.
+    """
 
-    def __init__(self, encoder: E) -> None:
+    role: ClassVar[str]
+    options: ClassVar[dict[str, type]] = {}
+    defaults: ClassVar[dict[str, Any]] = {}
+    needs: ClassVar[type[Backbone]] = Backbone
+    pooling: ClassVar[Pooling] = "max+mean"
+    views: ClassVar[int] = 1
+    steps: ClassVar[bool] = True
+
+    def __init__(self, encoder: Encoder[B]) -> None:
         super().__init__()
         self.encoder = encoder
 
+    @classmethod
+    def build(cls, description: Description) -> "Task":
+        """The described model, with fresh weights."""
+        configs = [description.group(*group) for group in cls.options.items()]
+        return cls(build_encoder(description, cls.pooling), *configs)
+
+    @classmethod
+    def usable(cls, clouds: Clouds, name: str) -> Clouds:
+        """The samples that it can learn from; `name` is what messages call the data."""
+        return clouds
+
+    @classmethod
+    def survey(cls, description: Description, available: Clouds, train: Clouds) -> None:
+        """Note in the description what it needs to know of the data, such as its classes."""
+
+    @classmethod
+    def fit_to_data(cls, options: dict[str, Any], inputs: int, steps: int) -> dict[str, Any]:
+        """New values, by dotted name, for options that do not suit so many inputs and steps."""
+        return {}
+
+    def prepare(self, raw: Batch) -> Batch:
+        """A fresh draw of the network's input. The loop augments it and hands it to `loss`."""
+        return self.encoder.preprocess.prepare(raw, "training")[0]
+
     @abstractmethod
-    def loss(self, views: list[Tensor], labels: Tensor | None) -> dict[str, Tensor]:
-        """The scalar "loss", other scalars to log, and any per-sample tensors that `after_step` needs."""
+    def loss(self, views: list[Batch]) -> dict[str, Tensor]:
+        """The scalar "loss", other scalars to log, and any per-sample tensors that `after_step` needs.
+
+        Parameters that get no gradient must have `requires_grad` false, for DDP.
+        """
 
     def after_step(self, samples: dict[str, Tensor]) -> None:
         """Called after each optimiser step with the per-sample tensors of the whole batch, of all ranks."""
 
+    def solve(self, batches: Iterable[Batch]) -> None:
+        """Fit a task that has no steps, to all the raw training inputs."""
+        raise NotImplementedError
+
     def start_from(self, source: "Task") -> None:
-        """Take over the backbone of a trained model; a shallower backbone takes its first blocks."""
-        weights = source.encoder.backbone.state_dict()
-        backbone = self.encoder.backbone
-        backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})
+        """Take over what a trained model has that this one can use."""
+        self.encoder.backbone.start_from(source.encoder.backbone)
+
+    def model(self) -> nn.Module:
+        """What `load` gives."""
+        return self.encoder
+
+    def facts(self) -> list[str]:
+        """Settings worth a word when a run starts."""
+        return []
+
+
+class Method(Task[B]):
+    """A way of pretraining, without labels."""
+
+    role = "method"
+
+
+class Head(Task[B]):
+    """A supervised task. Called on raw samples, it gives logits, whose columns `classes` names.
+
+    Attributes:
+        per_point: Whether it labels points, and not whole samples.
+        headline: The key of `metrics` by which runs are compared.
+    """
+
+    role = "head"
+    per_point: ClassVar[bool] = False
+    headline: ClassVar[str] = "accuracy"
+
+    def __init__(self, encoder: Encoder[B], classes: list[str]) -> None:
+        super().__init__(encoder)
+        self.classes = list(classes)
+        encoder.freeze(False)
+
+    def model(self) -> nn.Module:
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        """The groups of options that would build this head again, for `save`."""
+        return {}
+
+    @abstractmethod
+    def aligned(self, clouds: Clouds) -> Clouds:
+        """The data with its labels numbered as this model's are."""
+
+    @abstractmethod
+    def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[Any]:
+        """What `metrics` needs to know of the answer for each of these labelled samples."""
+
+    @abstractmethod
+    def metrics(self, judgements: list[Any], clouds: Clouds) -> dict[str, Any]:
+        """The scores, in JSON types."""

@@ -1,88 +1,70 @@
 """Running a model over a dataset, in float32, with each sample counted once however many processes help."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import AugmentConfig, Clips, Clouds, augment
-from ..models import BaseEncoder, Classifier, VideoEncoder
-from .process import Process, seed_torch
-from .reading import as_inputs
+from ..data import AugmentConfig, Batch, Clouds
+from ..data.inputs import read_ahead
+from ..models import Encoder, Head, Task
+from ..models.tasks.classification import finite
+from .devices import Devices
 
 BATCH_SIZE = 32
-VIDEOS_AT_ONCE = 1024
+BATCH_POINTS = 2**21
 
 
-@torch.no_grad()
-def _map(function: Callable[[Tensor], Tensor], dim: int, clouds: Clouds | Clips, process: Process) -> Tensor:
-    """`function` of every sample, (n, dim) on the CPU. Processes take turns at the batches."""
-    starts = range(0, len(clouds), BATCH_SIZE)[process.rank :: process.processes]
-    batches = [np.arange(start, min(start + BATCH_SIZE, len(clouds))) for start in starts]
-    results = torch.zeros(len(clouds), dim, device=process.device)
+def per_sample(function: Callable[[Batch], Iterable[Any]], clouds: Clouds, devices: Devices) -> list[Any]:
+    """What `function` gives for each sample of a batch, for all samples. Processes take turns at the batches."""
+    batches = list(_similar_sizes(clouds.padded_sizes))[devices.rank :: devices.processes]
+    results: dict[int, Any] = {}
     with (
-        torch.random.fork_rng([process.device] if process.device.type == "cuda" else []),
-        process.progress(total=len(batches), desc="inference", unit="batch", delay=1) as bar,
+        devices.borrowed(),
+        torch.no_grad(),
+        devices.progress(total=sum(map(len, batches)), desc="inference", unit="sample", delay=1) as bar,
     ):
-        for start, (points, _) in zip(starts, clouds.batches(batches, process.device), strict=True):
-            seed_torch(start)
-            results[start : start + BATCH_SIZE] = function(points)
-            bar.update()
-    results = process.total(results).cpu()
-    check_finite(results, clouds.names.tolist())
-    return results
+        reads = (partial(clouds.batch, indices) for indices in batches)
+        for indices, batch in zip(batches, read_ahead(reads, devices.device), strict=True):
+            devices.seed(int(indices[0]))
+            try:
+                results.update(zip(indices.tolist(), function(batch), strict=True))
+            except FloatingPointError as error:
+                others = f" or one of the {len(indices) - 1} beside it" if len(indices) > 1 else ""
+                raise FloatingPointError(f"{error}, for {clouds.names[indices[0]]}{others}") from error
+            bar.update(len(indices))
+        return devices.merged(results)
 
 
-def check_finite(results: Tensor, names: list[str]) -> None:
-    broken = (~results.isfinite().all(1)).nonzero()
-    if len(broken):
-        raise FloatingPointError(f"the model's output for {names[int(broken[0])]} is not finite")
+def _similar_sizes(sizes: np.ndarray) -> Iterator[np.ndarray]:
+    """Batches that need little padding."""
+    order, start = np.argsort(-sizes, kind="stable"), 0
+    while start < len(order):
+        count = int(np.clip(BATCH_POINTS // sizes[order[start]], 1, BATCH_SIZE))
+        yield order[start : start + count]
+        start += count
 
 
-def _mean_over_clips(
-    function: Callable[[Tensor], Tensor], dim: int, videos: Clouds, encoder: VideoEncoder, process: Process
-) -> Tensor:
-    """A few videos at a time, since a row per clip would not fit in memory for the largest datasets."""
-    means = []
-    for start in range(0, len(videos), VIDEOS_AT_ONCE):
-        clips = as_inputs(
-            videos.subset(np.arange(len(videos))[start : start + VIDEOS_AT_ONCE]), encoder.clips
-        )
-        assert isinstance(clips, Clips)
-        rows = _map(function, dim, clips, process).split(np.bincount(clips.owner).tolist())
-        means += [of_video.mean(0) for of_video in rows]
-    return torch.stack(means)
+def features(encoder: Encoder, clouds: Clouds, devices: Devices) -> Tensor:
+    """(n, dim), on the CPU."""
+    encoder.to(devices.device).eval()
+    return torch.stack(per_sample(lambda batch: finite(encoder.features(batch)).cpu(), clouds, devices))
 
 
-def features(encoder: BaseEncoder, clouds: Clouds | Clips, process: Process) -> Tensor:
-    """One row per sample. A video's is the mean over its clips."""
-    encoder.to(process.device).eval()
-    if isinstance(encoder, VideoEncoder) and isinstance(clouds, Clouds):
-        return _mean_over_clips(encoder, encoder.dim, clouds, encoder, process)
-    return _map(encoder, encoder.dim, clouds, process)
+def scores(head: Head, clouds: Clouds, devices: Devices, votes: int = 1, changes: AugmentConfig | None = None) -> dict[str, Any]:
+    head.to(devices.device).eval()
+    clouds = head.aligned(clouds)
+    judge = partial(head.judge, votes=votes, changes=(changes or AugmentConfig()).for_votes())
+    return head.metrics(per_sample(judge, clouds, devices), clouds)
 
 
-def logits(model: Classifier, clouds: Clouds, process: Process, votes: int = 1) -> Tensor:
-    """With several votes, the mean over so many seeded draws of the points, each scaled and shifted.
-
-    A video's logits are the logarithm of its clips' mean probabilities.
-    """
-    model.to(process.device).eval()
-    video = isinstance(model.encoder, VideoEncoder)
-    changes = AugmentConfig(scale=1.1, shift=0) if video else AugmentConfig()  # as in each paper's training
-
-    def vote(raw: Tensor) -> Tensor:
-        draws = (augment(model.encoder.preprocess(raw, random=True), changes) for _ in range(votes))
-        return torch.stack([model.classify(points) for points in draws]).mean(0)
-
-    score, dim = model if votes == 1 else vote, len(model.classes)
-    if video:
-        means = _mean_over_clips(lambda raw: score(raw).softmax(1), dim, clouds, model.encoder, process)
-        return means.clamp(min=1e-30).log()
-    return _map(score, dim, clouds, process)
-
-
-def accuracy(model: Classifier, clouds: Clouds, process: Process) -> float:
-    """For clouds whose labels are numbered as the model's classes are."""
-    return float(np.mean(logits(model, clouds, process).argmax(1).numpy() == clouds.labels))
+def validation_scores(task: Task, validation: Clouds, devices: Devices) -> dict[str, float]:
+    """What is logged of them. Pretraining only keeps its validation split out."""
+    head: Any = task
+    if task.role != "head" or not len(validation):
+        return {}
+    results = scores(head, validation, devices)
+    return {f"validation_{name}": results[name] for name in head.logged if name in results}

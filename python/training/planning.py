@@ -1,135 +1,152 @@
-"""What `pretrain` and `finetune` both do first: split the data, fit the recipe to it, start a run."""
+"""Starting a run: what `pretrain` and `finetune` share."""
 
-from dataclasses import asdict
+import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
+from torch import nn
 
-from ..data import Clips, Clouds
+from ..data import Clouds
+from ..data.atomic import refuse_existing
+from ..data.identity import is_among, union
 from ..data.layouts.recognition import PathLike
+from ..data.opening import Catalogue, Data, paths_of
 from ..data.splits import stratified
-from ..models import load_task
-from ..models.preprocess import center
-from ..models.saving import Description, build, is_finished, read_description
-from .config import FinetuneConfig, PretrainConfig, TrainConfig
-from .engine import Engine
-from .presets import SHARED_BY
-from .process import seed_torch
-from .reading import absolute, as_inputs, noun
-from .run import Progress, Samples, create_run, read_samples
+from ..models.description import Description
+from ..models.registry import lookup
+from ..models.saving import task_of
+from .devices import Devices
+from .fitting import are_scenes, derive, fit_to_data
+from .options import ROLES, as_stated, loop_options, reading_options
+from .presets import Request, read_options
+from .run import STATE_FILE, Run, Samples
+from .source import Source
+from .trainer import Trainer, continue_run, create_run, open_training
+
+DEFAULT_VALIDATION = 0.2
 
 
-class Source:
-    """The run that a new one takes its weights from."""
-
-    def __init__(self, run: PathLike) -> None:
-        self.path = Path(run)
-        self.description = read_description(self.path)
-        self.task, self.samples = load_task(self.path), read_samples(self.path)
-
-    def check_fits(self, config: PretrainConfig | FinetuneConfig) -> None:
-        """Refuse options that would give the carried-over weights another shape or meaning."""
-        tasks = {self.description.task, config.task}
-        if config.video and not self.description.video:
-            raise ValueError(f"the encoder {self.path} does not fit: it takes single clouds, not videos")
-        if config.video:
-            keys = [("pstnet", key) for key in ("form", "channels", "hidden")]
-        else:
-            keys = [("model", key) for key in ("width", "depth", "heads", "mlp_ratio", "patch_width")]
-        if tasks <= SHARED_BY["pointcmp"]:
-            keys += [("pointcmp", key) for key in ("dim", "depth", "heads", "decoder_width")]
-        if tasks <= SHARED_BY["decoder"]:
-            keys += [("model", "patch_size"), ("decoder", "depth")]
-        if tasks <= SHARED_BY["moco"]:
-            keys += [("moco", "dim"), ("moco", "pooling")]
-        has, wanted = self.description.options, asdict(config)
-        clashes = [
-            f"{group}.{key} {has[group][key]}, not {wanted[group][key]}"
-            for group, key in keys
-            if has[group][key] != wanted[group][key]
-        ]
-        if clashes:
-            raise ValueError(
-                f"the encoder {self.path} does not fit: it has {'; '.join(clashes)}. "
-                "Leave out --preset and these options to use the encoder's own"
-            )
-
-
-def choose_samples(clouds: Clouds, config: TrainConfig, source: Source | None) -> Samples:
-    """Cut off the validation split, which is the same for every seed, then the labelled fraction."""
-    before = source.samples if source else Samples()
-    labels = np.zeros(len(clouds), np.int64) if clouds.labels is None else clouds.labels
-    seen = np.isin(clouds.ids, before.seen).astype(int) + np.isin(clouds.ids, before.seen_labelled)
-    held_out = stratified(
-        labels, config.validation or 0, seed=0, leave=1, avoid=seen, groups=clouds.groups, ids=clouds.ids
-    )
-    train = np.flatnonzero(~held_out)
-    samples = Samples(ids=clouds.ids, validation=np.flatnonzero(held_out), seen_labelled=before.seen_labelled)
-    if isinstance(config, FinetuneConfig):
-        train = train[stratified(labels[train], config.label_fraction, config.seed, ids=clouds.ids[train])]
-        samples.labels, samples.seen_labelled = labels, np.union1d(before.seen_labelled, clouds.ids[train])
-    samples.train, samples.seen = train, np.union1d(before.seen, clouds.ids[train])
-    return samples
-
-
-def fit_to_data(config: TrainConfig, clouds: Clouds, source: Source | None, engine: Engine) -> Clouds | Clips:
-    """Clamp the batch to the dataset and measure its scale if needed. Returns what an epoch goes through."""
-    train = as_inputs(clouds, config.clips)
-    shards = engine.processes * config.accumulate
-    config.batch_size = min(config.batch_size, len(train)) // shards * shards
-    if config.batch_size < 2 * shards:
-        raise ValueError(
-            f"a batch needs at least {2 * shards} {noun(train)}, 2 per process and pass: there are "
-            f"{len(train)} to train on, so add data, raise --batch_size or lower --accumulate"
-        )
-    # Ball radii are relative to the scale, so other videos, perhaps in other units, need their own.
-    inherited = source and config.preprocess.scale == source.description.options["preprocess"]["scale"]
-    if source and config.video and inherited and not np.isin(clouds.ids, source.samples.ids).any():
-        config.preprocess.scale = None
-    if config.preprocess.normalize == "dataset" and config.preprocess.scale is None:
-        probes = np.random.default_rng(0).permutation(len(train))[: 128 if config.video else 1024, None]
-        radii = torch.cat([center(train.batch(index).double().flatten(1, -2))[1] for index in probes])
-        config.preprocess.scale = radii.median().item() or 1.0
-    return train
-
-
-def describe(
-    config: PretrainConfig | FinetuneConfig,
-    data: list[PathLike],
-    classes: list[str] | None,
-    samples: int,
-    source: Source | None,
+def train(
+    command: str,
+    data: Data,
+    out: PathLike,
+    encoder: PathLike | nn.Module | None,
     preset: str | None,
-) -> Description:
-    supervised = isinstance(config, FinetuneConfig)
-    return Description(
-        command="finetune" if supervised else "pretrain",
-        task=config.task,
-        options=asdict(config),
-        classes=classes if supervised else None,
-        data=absolute(data),
-        samples=samples,
-        encoder=str(source.path.absolute()) if source else None,
-        preset=preset,
-        backbone="pstnet" if config.video else "transformer",
+    file: PathLike | None,
+    flags: Mapping[str, Any],
+) -> Path:
+    run, stated, paths = Run(out), read_options(file) | as_stated(flags), paths_of(data)
+    source = None if encoder is None else Source(encoder)
+    asked = {"preset": preset, "encoder": source and source.name, **stated}
+    if os.path.lexists(run.path):
+        _refuse_unless_interrupted(run, command, paths, asked)
+        return continue_run(run, data, {})
+
+    request = Request(command, preset, stated, source and source.description, paths)
+    devices = Devices(stated.get("accelerator", "auto"))
+    with devices.borrowed():
+        description, catalogue, clouds = _open(request, data, source, devices)
+        description.asked, description.encoder = asked, source and str(source.run.path.absolute())
+        samples = _choose_samples(description, catalogue, clouds, source)
+        training = clouds.subset(samples.train)
+        task_of(description).survey(description, clouds, training)
+        fit_to_data(description, training, source, devices)
+        create_run(run, description, samples, source, devices)
+        Trainer(catalogue, clouds, description.options, devices).carry_out(run)
+    return run.path
+
+
+def _refuse_unless_interrupted(run: Run, command: str, paths: list[str], asked: dict[str, Any]) -> None:
+    """A scheduler that restarts a job runs the very same command again."""
+    if not (run.path / STATE_FILE).exists():
+        refuse_existing(run.path)
+    try:
+        earlier, unfinished = run.description, run.has_work_left
+    except ValueError:
+        refuse_existing(run.path)
+    if not unfinished or (earlier.command, earlier.data, earlier.asked) != (command, paths, asked):
+        hint = ", or continue its unfinished run with `pointops resume`" if unfinished else ""
+        raise FileExistsError(f"{run} already exists and is left as it is: choose another --out{hint}")
+
+
+def _open(request: Request, data: Data, source: Source | None, devices: Devices) -> tuple[Description, Catalogue, Clouds]:
+    """Options depend on what the data turns out to be, and how it is read depends on options."""
+
+    def reading(point_labels: bool) -> Any:
+        values = request.merged(point_labels, scenes=False)
+        return reading_options({name: value for name, value in values.items() if name.startswith("data_options.")})
+
+    catalogue = Catalogue(data, reading(False), request.video)
+    point_labels = catalogue.has_point_labels
+    catalogue.config = reading(point_labels)
+    kind = lookup(request.choose(point_labels)[0], ROLES[request.command])
+    stated = request.merged(point_labels, scenes=False)
+    takes_val = kind.role == "head" and catalogue.has_split("val") and (
+        stated.get("validation") is None or stated.get("train_on_val", False)
     )
+    clouds = open_training(catalogue, kind, takes_val)
+
+    scenes = stated.get("scenes.cut")
+    if request.video or catalogue.config.crop_points or not getattr(kind, "per_point", True):
+        scenes = request.stated.get("scenes.cut", False)
+    elif scenes is None:
+        scenes = are_scenes(replace(clouds, up="z"))
+    if scenes and request.video:
+        raise ValueError("scenes.cut applies to clouds, not to videos")
+    if catalogue.config.crop_points and (scenes or getattr(kind, "per_point", False)):
+        raise ValueError("data_options.crop_points does not apply to scenes or to segmentation; see --scenes.radius")
+
+    description = request.describe(point_labels, bool(scenes))
+    derive(description, "scenes.cut", bool(scenes))
+    description.measured.val_split = takes_val
+    description.measured.up = "z" if scenes else clouds.up and ((source and source.description.measured.up) or clouds.up)
+    _check_source(description, source)
+    return description, catalogue, replace(clouds, up=description.measured.up)
 
 
-def start_run(
-    run: Path, description: Description, samples: Samples, source: Source | None, engine: Engine
-) -> None:
-    """Write the run's folder with its initial weights."""
-    seed_torch(description.options["seed"])
-    task = build(description)
+def _check_source(description: Description, source: Source | None) -> None:
+    options = loop_options(description.options)
     if source:
-        task.start_from(source.task)
-        if not is_finished(source.path):
-            engine.say(f"warning: the training of {source.path} has not finished")
-        if seen := np.isin(samples.ids[samples.validation], source.samples.seen).sum():
-            held_out = f"{len(samples.validation)} validation {'videos' if description.video else 'clouds'}"
-            engine.say(f"warning: the encoder has seen {seen} of the {held_out}")
-    engine.fabric.barrier()  # every process has found the path free
-    if engine.rank == 0:
-        create_run(run, description, samples, task, Progress())
-    engine.fabric.barrier()
+        source.check_fits(description)
+    elif options.control:
+        raise ValueError("control compares a pretrained encoder with none, so it needs --encoder")
+    elif options.cka:
+        raise ValueError("cka compares the backbone with a pretrained one, so it needs --encoder")
+    if options.blocks:
+        backbone = lookup(description.backbone, "backbone")
+        for group in backbone.options:
+            description.options[group] = backbone.first_blocks(description.options[group], options.blocks)
+
+
+def _choose_samples(description: Description, catalogue: Catalogue, clouds: Clouds, source: Source | None) -> Samples:
+    """Cut off the validation split, which is the same for every seed, then the labelled fraction."""
+    supervised, has_test = task_of(description).role == "head", catalogue.has_split("test")
+    if supervised and description.options["validation"] is None:
+        derive(description, "validation", 0 if has_test or catalogue.has_split("val") else DEFAULT_VALIDATION)
+    options, before = loop_options(description.options), source.samples if source else Samples()
+    identities, ties = clouds.identities, clouds.ties
+    labels = np.zeros(len(clouds), np.int64) if clouds.labels is None else clouds.labels
+
+    if description.measured.val_split and not options.train_on_val:
+        held_out = clouds.splits == "val"
+    else:
+        seen = is_among(identities, before.seen).astype(int) + is_among(identities, before.seen_labelled)
+        held_out = stratified(labels, options.validation or 0, seed=0, leave=1, avoid=seen, ties=ties)
+    if options.control and not held_out.any() and not has_test:
+        raise ValueError(f"{catalogue.name} has no test split to compare with the control on; add --validation 0.2")
+    train = np.flatnonzero(~held_out)
+    if supervised:
+        copies = [key[train] for key in clouds.copies]
+        train = train[stratified(labels[train], options.label_fraction, options.seed, ties=copies)]
+    seen_labelled = union([before.seen_labelled, identities[train]]) if supervised else before.seen_labelled
+    return Samples(
+        identities,
+        labels if supervised else labels[:0],
+        train,
+        np.flatnonzero(held_out),
+        union([before.seen, identities[train]]),
+        seen_labelled,
+    )

@@ -1,4 +1,4 @@
-"""Putting off Ctrl-C and SIGTERM until the run is saved."""
+"""Putting off Ctrl-C, SIGTERM and SIGUSR1 until the run is saved."""
 
 import signal
 import threading
@@ -17,7 +17,7 @@ def deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     in_main_thread = threading.current_thread() is threading.main_thread()  # only it may set handlers
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) if in_main_thread else ()
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

@@ -1,50 +1,67 @@
 """What a run says when it starts."""
 
-from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 import torch
 
-from ..data import Clips, Clouds
-from ..models import Task, VideoEncoder
-from ..models.saving import Description
-from .config import FinetuneConfig, PretrainConfig, TrainConfig
-from .engine import Engine
-
-
-def summary(
-    run: Path, description: Description, config: TrainConfig, task: Task, held_out: int, engine: Engine
-) -> str:
-    """What the options came to."""
-    parameters = sum(parameter.numel() for parameter in task.encoder.parameters())
-    facts = [
-        f"{description.task} from {description.encoder or 'random weights'}",
-        f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)",
-        f"backbone of {parameters / 1e6:.2f}M parameters",
-        f"{description.samples} {'clips' if config.video else 'clouds'}"
-        + (f" and {held_out} {'videos ' if config.video else ''}held out" if held_out else ""),
-    ]
-    if description.task not in ("linear", "knn"):
-        facts.append(f"{config.epochs} epochs in batches of {config.batch_size}")
-        facts.append(f"lr {config.lr:g} after {config.warmup * config.epochs:.3g} epochs of warm-up")
-        if isinstance(config, FinetuneConfig):
-            facts.append(f"backbone frozen for {config.unfreeze_epoch} epochs")
-        elif isinstance(config, PretrainConfig) and config.method in ("moco", "hybrid"):
-            facts.append(f"queue {config.moco.queue}, momentum {config.moco.momentum:.4g}")
-        facts.append(f"{engine.precision} on {engine.processes} x {engine.device.type}")
-    return f"{run}: {', '.join(facts)}"
+from ..data import Clouds, Inputs
+from ..models import Task
+from .devices import Devices
+from .options import FinetuneOptions
+from .run import Run
 
 
 @torch.no_grad()
-def ball_report(encoder: VideoEncoder, train: Clouds | Clips) -> str:
-    """How full each layer's balls are on a few clips, so that a wrong radius or scale shows."""
-    raw = train.batch(np.linspace(0, len(train) - 1, 8).astype(int))
-    counts, empty = zip(*encoder.backbone.ball_statistics(encoder.preprocess(raw, random=False)), strict=True)
-    config = encoder.backbone.config
-    full, void = " ".join(f"{count:.1f}" for count in counts), " ".join(f"{share:.0%}" for share in empty)
-    report = (
-        f"radius {config.radius:g}, by layer: {full} of {config.neighbors} neighbours; {void} empty balls"
-    )
-    if counts[0] < 1.5 or max(empty) > 0.5:
-        report += "\nwarning: the balls are nearly empty; raise --pstnet.radius or check --preprocess.scale"
-    return report
+def summary(
+    run: Run, task: Task, options: FinetuneOptions, train: Clouds, inputs: Inputs, held_out: int, devices: Devices
+) -> str:
+    """What the options came to."""
+    description, encoder = run.description, task.encoder
+    parameters = sum(parameter.numel() for parameter in encoder.parameters())
+    preset = f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)"
+    data = f"{len(train):,} {train.noun}"
+    if encoder.cutting.noun != train.noun:
+        data += f" in {len(inputs):,} {encoder.cutting.noun}"
+    facts = {
+        "start": description.encoder or "random weights",
+        "model": f"{description.backbone} of {parameters / 1e6:.2f}M parameters, {preset}",
+        "data": f"{data}; {held_out:,} {train.noun} held out" if held_out else data,
+        "taken as": _taken_as(run, task),
+        "channels": _channels(encoder.channels, train),
+    }
+    if turned := set(train.axes.tolist()) - {"", train.up}:
+        facts["up axis"] = f"turned from {' and '.join(sorted(turned))} to {train.up}"
+    if task.steps:
+        steps = len(inputs) // options.batch_size * options.repeats * options.epochs
+        repeats = f", each {options.repeats} times through the data" if options.repeats > 1 else ""
+        schedule = [
+            f"{options.epochs} epochs{repeats}",
+            f"{steps:,} steps in batches of {options.batch_size}",
+            f"lr {options.lr:g} after {options.warmup * options.epochs:.3g} epochs of warm-up",
+        ]
+        if options.unfreeze_epoch:
+            schedule.append(f"backbone frozen for {options.unfreeze_epoch} epochs")
+        facts["schedule"] = "; ".join(schedule + task.facts())
+        facts["device"] = f"{options.precision_on(devices.device)} on {devices.processes} x {devices.device.type}"
+    lines = [
+        fill(fact, 80, initial_indent=f"  {name:10}", subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False)
+        for name, fact in facts.items()
+        if fact
+    ]
+    some = encoder.preprocess(inputs.batch(np.linspace(0, len(inputs) - 1, 8).astype(int)), random=False)
+    return "\n".join([f"{run}: {description.task}", *lines, *(f"  {line}" for line in encoder.backbone.remarks(some))])
+
+
+def _taken_as(run: Run, task: Task) -> str:
+    scenes = run.description.options["scenes"]
+    if scenes["cut"]:
+        return f"scenes, cut into columns of radius {scenes['radius']:.3g} (--scenes.cut false takes them whole)"
+    return "whole objects (--scenes.cut true cuts them as scenes)" if getattr(task, "per_point", False) else ""
+
+
+def _channels(used: list[str], train: Clouds) -> str:
+    left = [name for name in train.store.index.fields if name not in (*used, (train.config.point_labels or "").lower())]
+    if not used and not left:
+        return ""
+    return f"uses {', '.join(['xyz', *used])}" + (f"; leaves {', '.join(left)} (see --channels)" if left else "")

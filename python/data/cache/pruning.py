@@ -22,23 +22,25 @@ class Claim(NamedTuple):
     chunks: list[str]
 
 
-def hold(folder: Path, claims: Iterable[Claim], user: object) -> None:
-    """Record the claims, prune if it is due, and then keep all chunks for as long as `user` lives."""
-    (folder / "claims").mkdir(parents=True, exist_ok=True)
-    lock, pruned = folder / "claims/.lock", folder / "claims/.pruned"
-    with suppress(OSError):  # the cache is in use, or read-only
-        for claim in claims:
-            if _record(folder / "claims" / claim.name, claim):
-                pruned.unlink(missing_ok=True)
-        if not pruned.exists() or time.time() - pruned.stat().st_mtime > PRUNE_SECONDS:
-            with open(lock, "ab") as stream:
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                pruned.touch()
-                _prune(folder)
-    descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
-    weakref.finalize(user, os.close, descriptor)
-    with suppress(OSError):  # on a file system without locks, nobody prunes
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+class Lease:
+    """Records the claims, prunes if it is due, and then keeps all chunks for as long as it lives."""
+
+    def __init__(self, folder: Path, claims: Iterable[Claim]) -> None:
+        (folder / "claims").mkdir(parents=True, exist_ok=True)
+        lock, pruned = folder / "claims/.lock", folder / "claims/.pruned"
+        with suppress(OSError):  # the cache is in use, or read-only
+            for claim in claims:
+                if _record(folder / "claims" / claim.name, claim):
+                    pruned.unlink(missing_ok=True)
+            if not pruned.exists() or time.time() - pruned.stat().st_mtime > PRUNE_SECONDS:
+                with open(lock, "ab") as stream:
+                    fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    pruned.touch()
+                    _prune(folder)
+        descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
+        weakref.finalize(self, os.close, descriptor)
+        with suppress(OSError):  # on a file system without locks, nobody prunes
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
 
 
 def _record(file: Path, claim: Claim) -> bool:

@@ -47,7 +47,7 @@ def attention_maps(encoder: Encoder, points: Tensor) -> AttentionMaps:
     backbone = encoder.backbone
     with observing(encoder), capture(backbone, "transformer.blocks.*.attn.weights") as captured:
         centers, offsets = backbone.patchify(points)
-        backbone(centers, offsets, cls="cls" in encoder.pooling)
+        backbone.encode_patches(centers, offsets, encoder.uses_cls)
     return AttentionMaps(centers, torch.stack(list(captured.values()), 1))
 
 
@@ -72,5 +72,5 @@ def attention_distance(encoder: Encoder, batches: Iterable[Tensor]) -> tuple[Ten
 
 def spread_to_points(values: Tensor, centers: Tensor, points: Tensor) -> Tensor:
     """Values per patch (B, L, G) -> per point (B, L, N). Patches overlap, so the nearest centre decides."""
-    nearest = pointops.knn(points, centers, 1).idx[..., 0]
+    nearest = pointops.knn(points[..., :3], centers, 1).idx[..., 0]
     return pointops.gather(values.mT, nearest).mT

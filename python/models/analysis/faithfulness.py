@@ -8,9 +8,10 @@ from torch import Tensor
 
 import pointops
 
-from ..classifier import Classifier
-from ..encoder import Encoder, pool
-from ..pretraining.masking import MaskConfig
+from ..tasks.classification import Classifier
+from ..backbones.backbone import Tokens
+from ..backbones.point_transformer import PointTransformer
+from ..methods.masking import MaskConfig
 from .attention import attention_maps
 from .capture import observing
 from .layers import transformer_inputs
@@ -19,7 +20,7 @@ SHARES = (0.0, 0.25, 0.5, 0.625, 0.75, 0.875)
 
 
 def faithfulness(
-    model: Classifier[Encoder],
+    model: Classifier[PointTransformer],
     batches: Iterable[tuple[Tensor, Tensor]],
     shares: Sequence[float] = SHARES,
     seed: int = 0,
@@ -39,7 +40,8 @@ def faithfulness(
         for number in removed:
             kept = order[:, number:].sort(1).values
             tokens = encoder.backbone.transformer(*(pointops.gather(part, kept) for part in embeddings))
-            rows.append(model.head(pool(tokens, encoder.pooling)).argmax(1))
+            left = Tokens(tokens[..., :0], tokens[:, number - patches :], tokens[:, 0])
+            rows.append(model.head(encoder.backbone.pool(left, encoder.pooling)).argmax(1))
         return torch.stack(rows)
 
     hits: dict[str, Tensor] = {}

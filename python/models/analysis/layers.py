@@ -7,32 +7,25 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..backbones.pstnet import LAYERS
-from ..encoder import BaseEncoder, Encoder, pool
-from ..probes import LinearProbe
-from ..video_encoder import pool_tokens
+from ..backbones.backbone import Tokens
+from ..encoder import Encoder
+from ..tasks.probes import LinearProbe
 from .capture import capture, observing
 from .cka import Activations, Alignment, minibatch_cka
 
 PROBE_PENALTY = 5.0
 
 
-def layer_tokens(encoder: BaseEncoder, points: Tensor) -> dict[str, Tensor]:
+def layer_tokens(encoder: Encoder, points: Tensor) -> dict[str, Tensor]:
     """Each layer's tokens for preprocessed points.
 
     A transformer gives the patch tokens (B, G, C) of both embeddings and after each block. PSTNet gives
     each layer's features (B, T, M, C).
     """
-    if isinstance(encoder, Encoder):
-        config = encoder.backbone.config
-        names = {"position": "transformer.position", "embedding": "embedding"}
-        names |= {f"block {i + 1}": f"transformer.blocks.{i}" for i in range(config.depth)}
-        first = -config.num_patches  # leaves out the CLS token
-    else:
-        names, first = {f"layer {i + 1}": f"layers.{i}:1" for i in range(len(LAYERS))}, 0
+    names = encoder.backbone.named_layers()
     with observing(encoder), capture(encoder.backbone, *names.values()) as captured:
         encoder.encode(points)
-    return {layer: captured[name][:, first:] for layer, name in names.items()}
+    return {layer: encoder.backbone.layer_tokens(captured[name]) for layer, name in names.items()}
 
 
 def transformer_inputs(encoder: Encoder, points: Tensor) -> list[Tensor]:
@@ -47,14 +40,15 @@ def transformer_inputs(encoder: Encoder, points: Tensor) -> list[Tensor]:
     return embeddings
 
 
-def layer_cka(first: BaseEncoder, second: BaseEncoder, batches: Iterable[Tensor]) -> Alignment:
+def layer_cka(first: Encoder, second: Encoder, batches: Iterable[Tensor]) -> Alignment:
     """CKA between all layers of two encoders, or of one with itself, on batches of raw samples.
 
     Tokens are flattened, so their order counts. Both encoders therefore get the points that the first one
     samples, each in its own normalisation.
     """
-    own, borrowed = second.preprocess.config, copy.copy(first.preprocess)
-    borrowed.config = replace(borrowed.config, normalize=own.normalize, scale=own.scale)
+    sampling, borrowed = first.preprocess.config, copy.deepcopy(second.preprocess)
+    borrowed.config = replace(borrowed.config, num_points=sampling.num_points, sampling=sampling.sampling)
+    borrowed.keys = first.preprocess.keys
 
     def both(raw: Tensor) -> tuple[Activations, Activations]:
         tokens = layer_tokens(first, first.preprocess(raw, random=False))
@@ -63,7 +57,7 @@ def layer_cka(first: BaseEncoder, second: BaseEncoder, batches: Iterable[Tensor]
     return minibatch_cka(map(both, batches))
 
 
-def cka_to_pretrained(encoder: BaseEncoder, pretrained: BaseEncoder, raw: Tensor) -> dict[str, float]:
+def cka_to_pretrained(encoder: Encoder, pretrained: Encoder, raw: Tensor) -> dict[str, float]:
     """How much of `pretrained` is left in `encoder`, on one batch of at least 4 raw samples.
 
     "cka_embedding", "cka_block_1" and so on compare each layer with its former self; "cka" is their mean.
@@ -77,12 +71,12 @@ def cka_to_pretrained(encoder: BaseEncoder, pretrained: BaseEncoder, raw: Tensor
     return {"cka": sum(layers.values()) / len(layers), **layers}
 
 
-def layer_features(encoder: BaseEncoder, batches: Iterable[Tensor]) -> dict[str, Tensor]:
+def layer_features(encoder: Encoder, batches: Iterable[Tensor]) -> dict[str, Tensor]:
     """Batches of raw samples -> each layer's pooled tokens (n, C) on the CPU, without a CLS token."""
     parts: dict[str, list[Tensor]] = {}
     for raw in batches:
         for name, tokens in layer_tokens(encoder, encoder.preprocess(raw, random=False)).items():
-            pooled = pool(tokens, "max+mean") if isinstance(encoder, Encoder) else pool_tokens(tokens)
+            pooled = encoder.backbone.pool(Tokens(tokens[..., :0], tokens), "max+mean")
             parts.setdefault(name, []).append(pooled.cpu())
     return {name: torch.cat(rows) for name, rows in parts.items()}
 

@@ -6,9 +6,9 @@ from torch import Tensor
 
 import pointops
 
-from ..pretraining.hybrid import Hybrid
-from ..pretraining.mae import MAE
-from ..pretraining.masking import MaskConfig, mask_patches
+from ..methods.hybrid import Hybrid
+from ..methods.mae import MAE
+from ..methods.masking import MaskConfig, mask_patches
 from .capture import observing
 
 
@@ -27,8 +27,8 @@ def reconstruct(model: MAE | Hybrid, points: Tensor, ratio: float, seed: int = 0
         centers, offsets = backbone.patchify(points)
         masked = mask_patches(centers.cpu(), offsets.cpu(), mask)  # the same masks on every device
         centers, offsets, visible = masked.centers.to(points), masked.offsets.to(points), masked.visible
-        tokens = backbone(centers[:, :visible], offsets[:, :visible], cls=isinstance(model, Hybrid))
-        predicted = centers[:, visible:, None] + model.decoder(tokens[:, -visible:], centers)
-    seen, hidden = (centers[:, :, None] + offsets).tensor_split([visible], 1)
+        tokens = backbone.encode_patches(centers[:, :visible], offsets[:, :visible], model.encoder.uses_cls)
+        predicted = centers[:, visible:, None] + model.decoder(tokens.features, centers)
+    seen, hidden = (centers[:, :, None] + offsets[..., :3]).tensor_split([visible], 1)
     errors = pointops.chamfer_distance(predicted.flatten(0, 1), hidden.flatten(0, 1), reduction="none")
     return Reconstruction(seen, hidden, predicted, errors.view(len(points), -1).mean(1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..pretraining.pointcmp import PointCMP
+from ..methods.pointcmp import PointCMP
 from .attention import spread_to_points
 from .capture import observing
 
@@ -27,7 +27,7 @@ def dominant_points(model: PointCMP, points: Tensor, seed: int = 0) -> Dominance
         tokens = model.analyze(points)
     centers = tokens.positions.flatten(0, 1)  # one cloud of tokens for each segment
     values = torch.stack([tokens.similarity, tokens.dominant, tokens.masked], 2).flatten(0, 1)
-    spread = spread_to_points(values, centers, points.reshape(len(centers), -1, 3))
+    spread = spread_to_points(values, centers, points.reshape(len(centers), -1, points.shape[-1]))
     similarity, dominant, masked = (part.reshape(points.shape[:3]) for part in spread.unbind(1))
     return Dominance(similarity, dominant.bool(), masked.bool())
 

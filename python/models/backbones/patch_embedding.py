@@ -20,7 +20,7 @@ class PatchEmbedding(nn.Module):
     are multiplied first. Biases commute with a maximum and are added after it.
     """
 
-    def __init__(self, hidden: int, width: int) -> None:
+    def __init__(self, hidden: int, width: int, channels: int = 0) -> None:
         super().__init__()
         self.lift = nn.Linear(3, hidden, bias=False)
         self.lift_norm = nn.BatchNorm1d(hidden)
@@ -28,12 +28,17 @@ class PatchEmbedding(nn.Module):
         self.mix = nn.Linear(4 * hidden, 4 * hidden, bias=False)
         self.mix_norm = nn.BatchNorm1d(4 * hidden)
         self.out = nn.Linear(4 * hidden, width)
+        self.lift_channels = nn.Linear(channels, hidden, bias=False) if channels else None
 
-    def forward(self, offsets: Tensor) -> Tensor:
-        """(B, G, K, 3) offsets from the patch centres -> (B, G, width)."""
-        batch, patches, size, _ = offsets.shape
+    def forward(self, points: Tensor) -> Tensor:
+        """Each patch's offsets from its centre and its channels, (B, G, K, 3 + C) -> (B, G, width)."""
+        batch, patches, size, _ = points.shape
         by_patch = (batch * patches, size, -1)
-        x = self.lift_norm(self.lift(offsets.reshape(-1, 3))).relu_().view(by_patch)  # (B G, K, h)
+        rows = points.flatten(0, 2)
+        x = self.lift(rows[:, :3].contiguous())
+        if self.lift_channels:
+            x = x + self.lift_channels(rows[:, 3:])
+        x = self.lift_norm(x).relu_().view(by_patch)  # (B G, K, h)
         pooled = max_over_points(linear(x, self.local.weight)) + self.local.bias
 
         from_pooled, from_point = self.mix.weight.chunk(2, dim=1)

@@ -32,6 +32,11 @@ class Window(NamedTuple):
         spare = frames + sum(self.padding(frames)) - self.kernel
         return 0 if spare < 0 or spare % self.stride else spare // self.stride + 1
 
+    def middles(self, frames: int) -> slice:
+        """The input frames on which the output frames are anchored."""
+        first = self.kernel // 2 - self.padding(frames)[0]
+        return slice(first, first + self.steps(frames) * self.stride, self.stride)
+
     def live_taps(self, frames: int) -> list[bool]:
         """Which taps meet a real frame in some window."""
         starts = [step * self.stride - self.padding(frames)[0] for step in range(self.steps(frames))]
@@ -78,8 +83,7 @@ class PSTConv(nn.Module):
         kernel, stride, _ = self.window
         padding, anchors = self.window.padding(frames), None
         if self.feature_map:  # farthest point sampling of such a frame would return its first points
-            middles = points[:, kernel // 2 - padding[0] :: stride][:, : self.window.steps(frames)]
-            anchors = middles[:, :, : size // self.spatial_stride]
+            anchors = points[:, self.window.middles(frames), : size // self.spatial_stride]
         return pointops.tube_query(
             points,
             self.radius,
@@ -92,9 +96,12 @@ class PSTConv(nn.Module):
         )
 
     def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        """(B, T, N, 3) and (B, T, N, C) -> anchors (B, T', M, 3) and their features (B, T', M, C')."""
+        """(B, T, N, 3) and (B, T, N, C) -> anchors (B, T', M, 3) and their features (B, T', M, C').
+
+        The first layer has no feature map, and takes any features already mapped.
+        """
         tubes = self.query(points)
-        mapped = self.feature_map(features) if self.feature_map else None
+        mapped = self.feature_map(features) if self.feature_map else features
         taps = pointops.tube_aggregate(
             points, tubes, self.offset_map, mapped, combine=self.combine, pool=self.pool
         ).flatten(3)  # (B, T', M, kernel * hidden), oldest tap first
