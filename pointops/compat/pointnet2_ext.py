@@ -9,8 +9,9 @@ from torch.nn.functional import embedding_bag
 
 import pointops
 
+from .._released_fps import released_fps
 from .._views import check_shape, integers
-from ._shared import check_rank, lengths_for, untracked_knn
+from ._shared import check_rank, untracked_knn
 
 __all__ = [
     "ball_query",
@@ -24,24 +25,11 @@ __all__ = [
     "three_nn",
 ]
 
-_ORIGIN_DIST2 = 1e-3
-
 
 def furthest_point_sampling(points: Tensor, nsamples: int) -> Tensor:
     """``(B, nsamples)``. Starts at point 0, skips points near the origin, and repeats when none is left."""
     check_rank("points", points, "(B, N, 3)")
-    points = points.detach()
-    batch, size, dim = points.shape
-    if size == 0:
-        raise ValueError(f"points must hold at least one point, got shape {tuple(points.shape)}")
-    from_origin = pointops.knn(points, points.new_zeros(batch, 1, dim), 1).dist2.view(batch, size)
-    eligible = from_origin.nan_to_num_(posinf=0) > _ORIGIN_DIST2  # and finite
-    rows = torch.where(eligible, torch.arange(size, device=points.device), -1)
-    rows[:, 0] = 0
-    candidates = pointops.gather(points, rows, fill=torch.nan)
-    idx = pointops.fps(candidates, nsamples, lengths=lengths_for(nsamples, points))
-    first_eligible = eligible.max(1, keepdim=True).indices
-    return torch.where(idx < 0, first_eligible, idx).int()
+    return released_fps(points, nsamples).int()
 
 
 def ball_query(new_xyz: Tensor, xyz: Tensor, radius: float, nsample: int) -> Tensor:
