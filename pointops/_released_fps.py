@@ -23,9 +23,10 @@ def released_fps(points: Tensor, k: int) -> Tensor:
     from_origin = knn(points, points.new_zeros(batch, 1, dim), 1).dist2.squeeze(2)
     eligible = from_origin.nan_to_num_(posinf=0) > _ORIGIN_DIST2  # and finite
     rows = torch.where(eligible, torch.arange(size, device=points.device), -1)
-    rows[:, 0] = 0
+    rows.select(1, 0).zero_()  # under torch 2.6, a slice would put a guard on the batch size
     candidates = gather(points, rows, fill=torch.nan)
-    # With lengths, fps pads where k exceeds the cloud. Giving them only then would put a guard on its size.
-    idx = fps(candidates, k, lengths=rows.new_full((batch,), size))
+    # With lengths, fps pads where k exceeds the cloud. A trace must not ask, or it would fix the answer.
+    may_run_short = torch.compiler.is_compiling() or k > size
+    idx = fps(candidates, k, lengths=rows.new_full((batch,), size) if may_run_short else None)
     first_eligible = eligible.max(1, keepdim=True).indices
     return torch.where(idx < 0, first_eligible, idx)
