@@ -100,7 +100,7 @@ void forward(const Context& context, const ChamferArgs& args) {
     T* const dist2 = both > kPatch ? on_heap.get() : on_stack;
     const Request<T> there{1, kInfinity<T>, false, false, y.index_base(b), x_nearest, dist2};
     const Request<T> back{1, kInfinity<T>, false, false, x.index_base(b), y_nearest, dist2 + xs.size};
-    const bool one_scan = x.dim >= 8;  // would serve both directions, as the trees do
+    const bool one_scan = x.dim >= cost::kLeastMutualDim;  // would serve both directions, as the trees do
     const Strategy strategy = plan_search(xs, ys, there, context.algorithm, threads, !one_scan);
     if (strategy == Strategy::kScan && one_scan) {
       scan_both_ways(xs, ys, there, back, threads);
@@ -141,7 +141,8 @@ void backward(const Context& context, const ChamferBackwardArgs& args, Dim dim) 
   expect_writes(args.grad_y, y.total_rows() * dim * sizeof(T));
   // A task fills the gradient of one side of one pair, so no two write to the same place.
   const int sides = (args.grad_x != nullptr) + (args.grad_y != nullptr);
-  const double cycles = 2.0 * dim * (x.total_rows() + y.total_rows()) / std::max<int64_t>(x.count, 1);
+  const double cycles =
+      cost::kChamferGradientSlot(dim) * (x.total_rows() + y.total_rows()) / std::max<int64_t>(x.count, 1);
   parallel_for(context.threads, x.count * sides, cycles + 1, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t b = task / sides;

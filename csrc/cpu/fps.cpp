@@ -12,9 +12,9 @@ namespace {
 int64_t choose_leaf_size(Algorithm algorithm, int64_t size, int64_t k) {
   constexpr int64_t kOneLeaf = int64_t(1) << 31;
   if (algorithm != Algorithm::kAuto) return algorithm == Algorithm::kTree ? kBlock : kOneLeaf;
-  int64_t leaf_size = 128;
-  while (leaf_size * k < 4 * size) leaf_size *= 2;
-  return k < 80 || size < 6 * leaf_size ? kOneLeaf : leaf_size;
+  int64_t leaf_size = cost::kFpsLeastLeaf;
+  while (leaf_size * k < cost::kFpsPicksPerLeaf * size) leaf_size *= 2;
+  return k < cost::kFpsFewestPicksForTree || size < cost::kFpsFewestLeaves * leaf_size ? kOneLeaf : leaf_size;
 }
 
 // Sorts picks whose distances lie in [floor, top], by spreading them over as many bins.
@@ -44,9 +44,10 @@ std::vector<Candidate<T>> in_order(const std::vector<std::vector<Candidate<T>>>&
 // makes all the picks down to some distance region by region, on all threads, and sorts them afterwards.
 template <class T, class Dim>
 std::vector<Candidate<T>> run_round(Sampler<T, Dim>& sampler, T floor, T top, int threads) {
-  const int64_t groups = sampler.groups(), parts = std::min<int64_t>(threads, groups / 4);
+  const int64_t groups = sampler.groups(),
+                parts = std::min<int64_t>(threads, groups / cost::kFpsGroupsPerThread);
   std::vector<std::vector<Candidate<T>>> picks(parts + 1);
-  parallel_for(threads, parts > 1 ? parts : 0, kMinTaskCycles, [&](int64_t begin, int64_t end) {
+  parallel_for(threads, parts > 1 ? parts : 0, cost::kLeastTask, [&](int64_t begin, int64_t end) {
     std::vector<Candidate<T>> own;
     sampler.drain(groups * begin / parts, groups * end / parts, floor, own);
     picks[begin] = std::move(own);
@@ -67,9 +68,10 @@ int64_t sample(const T* rows, int64_t size, Dim dim, int64_t start, int64_t k, i
   Sampler<T, Dim> sampler(tree, dim, leaf_size);
   // Rounds pay in a large cloud once picks are local. In many dimensions they never are.
   const bool forced = algorithm == Algorithm::kTree;
-  const bool rounds =
-      dim <= 4 && sampler.groups() > 0 && (forced || size >= (threads > 1 ? 30'000 : 100'000));
-  const int64_t smallest_round = forced ? 4 : 256, first_round = forced ? 4 : tree.nodes(0) / 2;
+  const int64_t least_size = threads > 1 ? cost::kFpsLeastCloudForSharing : cost::kFpsLeastCloudForRounds;
+  const bool rounds = dim <= cost::kFpsMostRoundDim && sampler.groups() > 0 && (forced || size >= least_size);
+  const int64_t smallest_round = forced ? 4 : cost::kFpsSmallestRound;
+  const int64_t first_round = forced ? 4 : tree.nodes(0) / 2;
   double shrink = 2.0 / 3;  // dist2 falls as the count to this power; measured in each round
   Candidate<T> next{kInfinity<T>,
                     is_finite(rows + start * dim, dim) ? Int<T>(start) : tree.lowest(tree.top_level(), 0)};
@@ -112,8 +114,8 @@ void fps(const Context& context, const FpsArgs& args) {
   }
   // Threads gain more from a cloud each than from sharing one, so they share only a cloud that is all but
   // alone.
-  const bool alone = largest > 0.9 * total;
-  const double cycles = std::min<int64_t>(args.k, 200) * (100 + 0.08 * points.dim * largest);
+  const bool alone = largest > cost::kFpsLoneCloud * total;
+  const double cycles = std::min(args.k, cost::kFpsCostlyPicks) * cost::kFpsPick(points.dim * largest);
   with_type_and_dim(context, points.dim, [&](auto zero, auto dim) {
     parallel_for(alone ? 1 : context.threads, points.count, cycles, [&](int64_t begin, int64_t end) {
       for (int64_t b = begin; b < end; ++b) {

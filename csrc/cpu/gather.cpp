@@ -27,7 +27,7 @@ template <class Size>
 void copy_rows(const Context& context, const GatherArgs& args, Size bytes) {
   const int64_t rows = args.slots.rows, per_cloud = args.slots.queries * args.slots.k;
   expect_writes(args.out, args.slots.size() * bytes);
-  parallel_for(context.threads, args.slots.size(), 2 + bytes / 12.0,
+  parallel_for(context.threads, args.slots.size(), cost::kGatherSlot(bytes),
                [&, bytes, rows](int64_t begin, int64_t end) {
                  const int64_t* const idx = args.slots.idx;
                  char* const out = static_cast<char*>(args.out);

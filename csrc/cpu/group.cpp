@@ -10,7 +10,7 @@ void forward(const Context& context, const GroupArgs& args, Dim dim) {
   const bool timed = slots.pairing.frames;
   const int64_t channels = args.channels, lead = dim + timed, width = lead + channels;
   expect_writes(args.out, slots.size() * width * sizeof(T));
-  for_each_list(context, slots, 3 + width / 3.0, [&] {
+  for_each_list(context, slots, cost::kGroupSlot(width), [&] {
     return [=](const List& list) POINTOPS_LAMBDA {
       T* __restrict out = static_cast<T*>(args.out) + list.slot * width;
       if (list.source < 0) return void(std::fill_n(out, slots.k * width, T(0)));
@@ -57,7 +57,7 @@ void backward(const Context& context, const GroupBackwardArgs& args, Dim dim) {
   }
   if (!args.grad_centers) return;
   const int64_t taps = slots.pairing.taps, queries = slots.queries;
-  parallel_for(context.threads, slots.count * queries, 1 + taps * k * (1.0 + dim),
+  parallel_for(context.threads, slots.count * queries, 1 + taps * k * cost::kCenterGradientSlot(dim),
                [&](int64_t begin, int64_t end) {
                  for (int64_t center = begin; center < end; ++center) {
                    T* __restrict out = static_cast<T*>(args.grad_centers) + center * dim;

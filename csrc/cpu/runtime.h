@@ -6,11 +6,9 @@
 #include <memory>
 
 #include "common/backend.h"
+#include "cpu/costs.h"
 
 namespace pointops::cpu {
-
-// Work is estimated in processor cycles. A task with less than this does not repay waking a thread.
-constexpr double kMinTaskCycles = 12'000;
 
 void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, int64_t, int64_t),
                 void* state);
@@ -19,8 +17,10 @@ void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, i
 template <class F>
 void parallel_for(int threads, int64_t count, double cycles_each, F body) {
   if (count <= 0) return;
-  if (threads <= 1 || count == 1 || count * cycles_each < 2 * kMinTaskCycles) return body(int64_t(0), count);
-  const int64_t grain = std::max<int64_t>(kMinTaskCycles / cycles_each, count / (16 * threads));
+  if (threads <= 1 || count == 1 || count * cycles_each < 2 * cost::kLeastTask)
+    return body(int64_t(0), count);
+  const int64_t grain =
+      std::max<int64_t>(cost::kLeastTask / cycles_each, count / (cost::kTasksPerThread * threads));
   const auto call = [](void* state, int64_t begin, int64_t end) { (*static_cast<F*>(state))(begin, end); };
   run_ranges(threads, count, std::max<int64_t>(grain, 1), call, &body);
 }
@@ -31,7 +31,8 @@ template <class Cycles, class F>
 void for_each_cloud(int threads, int64_t count, Cycles cycles, F body) {
   double total = 0, small = 0;
   for (int64_t b = 0; b < count; ++b) total += cycles(b);
-  const double share = count == 1 ? 0 : std::max(total / threads * 1.15, 20 * kMinTaskCycles);
+  const double share =
+      count == 1 ? 0 : std::max(total / threads * cost::kSharedCloudExcess, cost::kLeastSharedCloud);
   for (int64_t b = 0; b < count; ++b) {
     if (cycles(b) >= share) {
       body(b, threads);

@@ -25,10 +25,10 @@ int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, const Requ
     for (int lane = 0; by_tree && query.tree->outgrows_cache() && lane < count; ++lane)
       request.prefetch(packet.rows[lane]);
     if (!scan(packet, points.rows, prefix, dim, collector) && by_tree) {
-      if (prefix) collector.reset(), pause = 16;
+      if (prefix) collector.reset(), pause = cost::kPacketsAfterFailure;
       const int64_t leaves = descend(packet, *points.tree, collector);
-      const bool crowded = Collector::kByIndex && --pause < 0 && leaves >= 32;
-      prefix = crowded ? std::min(4 * leaves * kBlock, points.size) : 0;
+      const bool crowded = Collector::kByIndex && --pause < 0 && leaves >= cost::kCrowdedLeaves;
+      prefix = crowded ? std::min(cost::kScannedPerVisited * leaves * kBlock, points.size) : 0;
       visited += leaves;
     }
     if (!trial) collector.write(packet.rows, count, !query.tree);
@@ -62,28 +62,36 @@ int64_t run_packets(const Cloud<T>& query, const Cloud<T>& points, const Request
   return visited;
 }
 
-// The cost model, fitted on AVX-512. Only the choice of algorithm and the sharing of work depend on it.
-double merge_cycles(int64_t k) { return k == 1 ? 0 : 6 + std::min<int64_t>(k, 64) / 5.0 + k / 40.0; }
+// The cost model. Only the choice of algorithm and the sharing of work depend on it.
+double merge_cycles(int64_t k) {
+  return k == 1 ? 0 : cost::kMerge(k) + std::min(k, cost::kMostSorted) * cost::kMergeSorting;
+}
 
 double scan_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   const double packets = (queries + kLanes<float> - 1) / kLanes<float>;
-  const double merged = std::min<double>(points, 2.0 * k * std::min<int64_t>(queries, kLanes<float>));
-  return packets * (50 + points * 1.0 * dim + merged * merge_cycles(k));
+  const double merged =
+      std::min<double>(points, cost::kMergedPerNeighbor * k * std::min<int64_t>(queries, kLanes<float>));
+  return packets * (cost::kScanPacket(points * dim) + merged * merge_cycles(k));
 }
 
-double in_order_cycles(double compared, int64_t dim) { return 40 + compared * (dim + 4) / kLanes<float>; }
+double in_order_cycles(double compared, int64_t dim) {
+  return cost::kInOrderQuery + compared * cost::kInOrderVector(dim) / kLanes<float>;
+}
 
 double sieve_cycles(int64_t points, int64_t dim, int64_t k) {
-  return 120 + (points * (dim + 5) + 2 * std::max<int64_t>(k, kRun) * (merge_cycles(k) + 10)) / kLanes<float>;
+  const double candidates = cost::kMergedPerNeighbor * std::max<int64_t>(k, kRun);
+  const double sorting = candidates * (merge_cycles(k) + cost::kSieveCandidate);
+  return cost::kSieveQuery + (points * cost::kSieveVector(dim) + sorting) / kLanes<float>;
 }
 
-double build_cycles(int64_t size, int64_t dim) { return size * (25 + 5.0 * dim); }
+double build_cycles(int64_t size, int64_t dim) { return size * cost::kBuildPoint(dim); }
 
 // For boxes that prune well, as they do in three dimensions.
 double descent_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k) {
   const double packets = (queries + kLanes<float> - 1) / kLanes<float>;
-  const double visited = std::min<double>(points, 100 + 6.0 * k);
-  return packets * (300 + visited * (1.5 * dim + merge_cycles(k) / 2));
+  const double visited = std::min<double>(points, cost::kDescentVisits(k));
+  const double each = cost::kDescentCoordinate * dim + cost::kDescentMergedShare * merge_cycles(k);
+  return packets * (cost::kDescentPacket + visited * each);
 }
 
 // A search by trees, with the building of those that are not there yet.
@@ -95,7 +103,7 @@ double tree_cycles(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
 }
 
 // In more dimensions than three, boxes prune less.
-double doubt(int64_t dim) { return dim > 3 ? std::min(dim / 4.0, 2.5) : 1; }
+double doubt(int64_t dim) { return dim > 3 ? std::min(dim * cost::kDoubtPerDimension, cost::kMostDoubt) : 1; }
 
 // Whether trees are likely to beat the scan. One that serves twice costs less.
 template <class T>
@@ -110,13 +118,11 @@ bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool bo
   return doubt(dim) * by_tree < by_scan;
 }
 
-// In a larger cloud, laying out the columns or trusting a misleading trial could cost too much.
-constexpr int64_t kMostSwept = 8192;
-
 // Whether filling each ball in order is likely to beat the trees. How soon one is full takes a trial.
 template <class T>
 bool order_pays(const Cloud<T>& query, Cloud<T>& points, const Request<T>& request) {
-  const int64_t dim = points.dim, trials = std::min<int64_t>(query.size / 16, 8);
+  const int64_t dim = points.dim,
+                trials = std::min(query.size / cost::kQueriesPerBallTrial, cost::kMostBallTrials);
   const double by_tree = tree_cycles(query, points, request.k);
   const auto pays = [&](double compared) {
     return query.size * in_order_cycles(compared, dim) < doubt(dim) * by_tree;
@@ -137,9 +143,25 @@ bool order_pays(const Cloud<T>& query, Cloud<T>& points, const Request<T>& reque
 template <class T>
 bool sieve_pays(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
   const int64_t dim = points.dim;
-  if (k == 1 || k > Sieve<T, int64_t>::kMostNeighbors || dim > 3 || points.size > kMostSwept) return false;
-  return 1000 + query.size * sieve_cycles(points.size, dim, k) <
+  if (k == 1 || k > Sieve<T, int64_t>::kMostNeighbors || dim > 3 || points.size > cost::kMostSwept)
+    return false;
+  return cost::kSieveCloud + query.size * sieve_cycles(points.size, dim, k) <
          std::min(tree_cycles(query, points, k), scan_cycles(query.size, points.size, dim, k));
+}
+
+// Trees of like size are built side by side, a thread for each, unless building them in turn keeps more busy.
+template <class T>
+void build_trees(Cloud<T>& query, Cloud<T>& points, int threads) {
+  Cloud<T>* const clouds[] = {&points, &query};
+  const int64_t trees = &query == &points || query.tree ? 1 : std::size(clouds);
+  const int64_t busy_in_turn = std::max(query.size, points.size) < cost::kLeastSharedTree ? 1 : threads;
+  const bool alike = std::abs(query.size - points.size) < int64_t(points.size * cost::kAlikeSizes);
+  if (alike && trees >= busy_in_turn) {
+    parallel_for(threads, trees, cost::kSideBySidePoint * points.size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) clouds[i]->build_tree(1);
+    });
+  }
+  for (Cloud<T>* cloud : clouds) cloud->build_tree(threads);
 }
 
 }  // namespace
@@ -155,7 +177,7 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
                      int threads, bool both_ways) {
   const int64_t dim = points.dim, k = request.k;
   if (query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
-  if (request.by_index && points.size <= kMostSwept && algorithm != Algorithm::kTree &&
+  if (request.by_index && points.size <= cost::kMostSwept && algorithm != Algorithm::kTree &&
       (algorithm == Algorithm::kScan || order_pays(query, points, request))) {
     points.build_columns();
     return Strategy::kInOrder;
@@ -167,18 +189,11 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
   if (algorithm == Algorithm::kScan) return Strategy::kScan;
   if (algorithm == Algorithm::kAuto) {
     // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
-    if (query.size <= 4 && std::min(k, points.size) >= 16'384 * query.size) return Strategy::kSelect;
+    const bool long_lists = std::min(k, points.size) >= cost::kLeastSelectedPerQuery * query.size;
+    if (query.size <= cost::kMostSelectQueries && long_lists) return Strategy::kSelect;
     if (!trees_pay(query, points, k, both_ways)) return Strategy::kScan;
   }
-  // For two clouds of like size, a tree for each thread beats sharing both.
-  if (threads == 2 && &query != &points && !query.tree &&
-      std::abs(query.size - points.size) < points.size / 2) {
-    parallel_for(threads, 2, 30.0 * points.size, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) (i ? query : points).build_tree(1);
-    });
-  }
-  points.build_tree(threads);
-  query.build_tree(threads);
+  build_trees(query, points, threads);
   if (points.searched() == 0 || query.searched() == 0) return Strategy::kScan;
   if (dim <= 3) return Strategy::kPackets;
   // In more dimensions, pruning depends on the data. Try a few queries, and compare leaves per query,
@@ -191,13 +206,16 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
     }
     return sum / trials;
   };
-  const int trials = std::clamp<int64_t>(query.size / 1024, 1, 16);
+  const int trials =
+      std::clamp<int64_t>(query.size / cost::kQueriesPerPacketTrial, 1, cost::kMostPacketTrials);
   const double all = algorithm == Algorithm::kTree ? kInfinity<double> : points.tree->nodes(0);
   const bool nearest = k == 1 && !request.by_index;
-  const double descent = 60.0 * points.tree->top_level() / dim;
-  const double singly = nearest ? descent + (3 + 40.0 / dim) * leaves(Strategy::kSingly, 4 * trials) : all;
-  if (singly < 20 && singly < all) return Strategy::kSingly;  // fewer than any packet visits
-  const double in_packets = 1.3 * leaves(Strategy::kPackets, trials);
+  const double descent = cost::kSingleLevel * points.tree->top_level() / dim;
+  const int single_trials = cost::kSingleTrialsPerPacketTrial * trials;
+  const double singly =
+      nearest ? descent + cost::kSingleLeaf(1.0 / dim) * leaves(Strategy::kSingly, single_trials) : all;
+  if (singly < cost::kCheapestPacket && singly < all) return Strategy::kSingly;
+  const double in_packets = cost::kPacketLeaf * leaves(Strategy::kPackets, trials);
   if (singly < std::min(in_packets, all)) return Strategy::kSingly;
   return in_packets < all ? Strategy::kPackets : Strategy::kScan;
 }
@@ -233,7 +251,7 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
     });
   }
   if (strategy == Strategy::kSelect) {
-    return share_out(query.size, kMinTaskCycles, [&](auto dim, int64_t begin, int64_t end) {
+    return share_out(query.size, cost::kLeastTask, [&](auto dim, int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) select_neighbors(query, row, points, dim, request);
     });
   }

@@ -94,9 +94,10 @@ struct Share {
 template <class F>
 void for_each_share(const Context& context, const Slots& slots, int64_t width, F f) {
   if (slots.sources == 0) return;
-  const int64_t parts = width < 16 ? 1 : (context.threads + slots.sources - 1) / slots.sources;
+  const int64_t parts =
+      width < cost::kLeastSharedWidth ? 1 : (context.threads + slots.sources - 1) / slots.sources;
   const double cycles =
-      1 + (slots.size() + slots.sources * slots.rows) * (3 + width / 4.0) / slots.sources / parts;
+      1 + (slots.size() + slots.sources * slots.rows) * cost::kScatterSlot(width) / slots.sources / parts;
   parallel_for(context.threads, slots.sources * parts, cycles, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t part = task % parts;

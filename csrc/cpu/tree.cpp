@@ -193,7 +193,10 @@ Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int 
     if (top_level_ > 0) scratch = {Buffer<T>(stride_), Buffer<uint16_t>(stride_ / kLanes<T>)};
     // Level by level until there are enough subtrees to share out.
     for (int level = top_level_, last_level = -1; last_level != 0; --level) {
-      last_level = threads > 1 && size_ >= 4096 && nodes(level) < 4 * threads ? level : 0;
+      last_level =
+          threads > 1 && size_ >= cost::kLeastSharedTree && nodes(level) < cost::kSubtreesPerThread * threads
+              ? level
+              : 0;
       const int64_t count = level == top_level_ ? 1 : round_up(nodes(level), 2);
       const double cycles = double(leaf_size << level) * dim * (level - last_level + 1);
       parallel_for(threads, count, cycles, [&](int64_t begin, int64_t end) {

@@ -21,7 +21,7 @@ class Tree {
   Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads);
 
   int64_t size() const { return size_; }
-  bool outgrows_cache() const { return size_ > 200'000; }  // so that prefetching pays
+  bool outgrows_cache() const { return size_ > cost::kMostCachedTree; }
   int top_level() const { return top_level_; }
   int64_t nodes(int level) const { return (size_ + (leaf_size_ << level) - 1) / (leaf_size_ << level); }
 

@@ -125,7 +125,7 @@ template <class T>
 void forward(const Context& context, const TubeAggregateArgs& args) {
   const Weights<T> weights(args);
   expect_writes(args.out, args.slots.pairs() * args.slots.queries * args.channels * sizeof(T));
-  for_each_list(context, args.slots, 5 + args.channels / 6.0, [&] {
+  for_each_list(context, args.slots, cost::kTubeSlot(args.channels), [&] {
     return [args, ball = Ball<T>(args, weights, false)](const List& list) mutable {
       ball.read(list);
       T* const out = static_cast<T*>(args.out) + ball.result_row;
@@ -182,7 +182,8 @@ void backward(const Context& context, const TubeAggregateBackwardArgs& args) {
   // A task takes whole frames, each with its own sum for the weights. Those are added in order at the end.
   const Buffer<T> sums(slots.sources * 3 * stride);
   std::fill_n(sums.get(), slots.sources * 3 * stride, T(0));
-  const double cycles = 1 + slots.size() * (5 + channels / 3.0) / std::max<int64_t>(slots.sources, 1);
+  const double cycles =
+      1 + slots.size() * cost::kTubeGradientSlot(channels) / std::max<int64_t>(slots.sources, 1);
   const Readers readers(slots);
   parallel_for(context.threads, slots.sources, cycles, [&](int64_t begin, int64_t end) {
     Ball<T> ball(forward, weights, grad_offsets != nullptr);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/formulas.h"
+#include "cuda/costs.h"
 #include "cuda/device.h"
 #include "cuda/numbers.h"
 
@@ -13,9 +14,10 @@ POINTOPS_DEVICE int64_t cloud_of_row(const Clouds& clouds, int64_t row) {
 }
 
 // The cloud size to choose an algorithm by. The sizes in a packed batch are unknown to the host, so this is
-// their mean, but never less than a sixteenth of the largest possible.
+// their mean, or more if they are many.
 inline int64_t typical_size(const Clouds& clouds) {
-  return clouds.ptr ? clouds.rows / smaller<int64_t>(larger<int64_t>(clouds.count, 1), 16) : clouds.rows;
+  if (!clouds.ptr) return clouds.rows;
+  return clouds.rows / smaller(larger<int64_t>(clouds.count, 1), cost::kMostPlannedClouds);
 }
 
 struct Tile {

@@ -14,8 +14,6 @@ namespace pointops::cuda {
 namespace {
 
 constexpr int kMostInRegisters = 8192;
-// With fewer picks, scanning for each costs less than the two sorts that build a tree.
-constexpr int64_t kFewestPicksForTree = 16;
 
 // The largest gap that a thread has seen. It must see indices in rising order, to keep the lowest of a tie.
 template <class T>
@@ -312,7 +310,7 @@ void launch_smallest(const Context& context, const FpsArgs& args) {
 bool prefers_tree(const Context& context, const FpsArgs& args) {
   if (args.points.dim > kMaxTreeDim || args.points.rows == 0) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
-  return typical_size(args.points) > kMostInRegisters && args.k >= kFewestPicksForTree;
+  return typical_size(args.points) > kMostInRegisters && args.k >= cost::kFewestPicksForTree;
 }
 
 template <class T>

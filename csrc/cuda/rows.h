@@ -8,6 +8,7 @@
 
 #include <type_traits>
 
+#include "cuda/costs.h"
 #include "cuda/launch.h"
 
 namespace pointops::cuda {
@@ -68,9 +69,10 @@ struct ForEachElement {
 template <class Op>
 void for_each_element(const Context& context, int64_t rows, int64_t width, const Op& op) {
   if (width == 0) return;
-  constexpr int64_t kThreads = ForEachElement<Op>::kThreads, kBlocksToFill = 1024;
+  constexpr int64_t kThreads = ForEachElement<Op>::kThreads;
   // Long blocks spread the cost of preparing, but a small matrix needs short ones to occupy the GPU.
-  const int64_t elements = larger(kThreads, smaller(16 * kThreads, rows * width / kBlocksToFill));
+  const int64_t elements =
+      larger(kThreads, smaller(cost::kMostElementsPerThread * kThreads, rows * width / cost::kElementBlocks));
   const int rows_per_block = larger<int64_t>(1, smaller(elements / width, kThreads));
   launch_blocks(context, divide_up(rows, rows_per_block),
                 ForEachElement<Op>{op, rows, width, rows_per_block});

@@ -298,20 +298,19 @@ bool is_tuned(const Context& context, const SearchArgs& args) {
 // A thread per query needs enough queries to occupy the GPU, in clouds large enough to fill its blocks.
 bool scans_by_thread(const Context& context, const SearchArgs& args) {
   const int64_t queries = args.query.total_rows();
-  return is_tuned(context, args) && !args.by_index && args.k <= NearestFew::kSlots && queries >= 16384 &&
-         queries >= args.query.count << (kThreadTileShift - 1);
+  return is_tuned(context, args) && !args.by_index && args.k <= NearestFew::kSlots &&
+         queries >= cost::kFewestQueriesByThread && queries >= args.query.count << (kThreadTileShift - 1);
 }
 
-// Compares estimated nanoseconds on a large GPU. They come from counting instructions, not from timing.
+// Compares the estimated times of the scan and the tree.
 bool prefers_tree(const Context& context, const SearchArgs& args) {
   if (args.points.dim > kMaxTreeDim || args.points.total_rows() == 0) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
   const double queries = args.query.total_rows() * args.pairing.taps, size = typical_size(args.points);
   const bool shares_loads = scans_by_thread(context, args) || (is_tuned(context, args) && args.by_index);
-  const double per_pair = shares_loads ? 0.0004 : 0.0012, per_point_alone = 8;
-  const double sorts = 300'000, per_point_built = 0.6, per_query = 1.5;
-  return size * larger(queries * per_pair, per_point_alone) >
-         sorts + args.points.total_rows() * per_point_built + queries * per_query;
+  const double per_pair = shares_loads ? cost::kSharedScanPair : cost::kScanPair;
+  return size * larger(queries * per_pair, cost::kLoneScanPoint) >
+         cost::kTreeSorts + args.points.total_rows() * cost::kTreePoint + queries * cost::kTreeQuery;
 }
 
 bool is_self(const SearchArgs& args) {
@@ -323,8 +322,11 @@ bool is_self(const SearchArgs& args) {
 bool prefers_packets(const Context& context, const SearchArgs& args, bool sorted = false) {
   if (context.wide || args.by_index || args.pairing.frames || args.k > kMostInPacket) return false;
   const int64_t queries = args.query.total_rows();
-  if (sorted || is_self(args)) return context.algorithm == Algorithm::kTree || queries >= 50'000;
-  return queries >= 200'000 && 4 * queries >= args.points.total_rows();
+  if (sorted || is_self(args)) {
+    return context.algorithm == Algorithm::kTree || queries >= cost::kFewestQueriesForPackets;
+  }
+  return queries >= cost::kFewestQueriesForOwnTree &&
+         cost::kMostPointsPerPacketQuery * queries >= args.points.total_rows();
 }
 
 template <class T>

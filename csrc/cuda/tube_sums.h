@@ -52,8 +52,8 @@ struct SumLayout {
         width(args.channels / pack),
         tiles(divide_up(width, kWidestTile)),
         tile(divide_up(width, tiles)) {
-    const int64_t longest = smaller<int64_t>(kMostSlots / args.slots.k, kMostLists), blocks_to_fill = 512;
-    run = smaller(longest, larger<int64_t>(kThreads / tile, lists * tiles / blocks_to_fill));
+    const int64_t longest = smaller<int64_t>(kMostSlots / args.slots.k, kMostLists);
+    run = smaller(longest, larger<int64_t>(kThreads / tile, lists * tiles / cost::kTubeBlocks));
   }
   int64_t runs() const { return divide_up(lists, run); }
 
