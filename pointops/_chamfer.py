@@ -35,10 +35,10 @@ def _run(
     launch: Launch, x: Tensor, y: Tensor, squared: bool, *ragged: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     xs, ys = _pair(x, y, *ragged)
-    loss = xs.data.new_empty(xs.batch)
+    loss = xs["data"].new_empty(xs["count"])
     x_nearest = x.new_empty(x.shape[:-1], dtype=torch.int64)
     y_nearest = x_nearest.new_empty(y.shape[:-1])
-    launch("chamfer", loss, xs, ys, squared, loss, x_nearest, y_nearest)
+    launch("chamfer", loss, x=xs, y=ys, squared=squared, loss=loss, x_nearest=x_nearest, y_nearest=y_nearest)
     return loss, x_nearest, y_nearest
 
 
@@ -55,13 +55,24 @@ def _run_backward(
     *ragged: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
     xs, ys = _pair(x, y, *ragged)
-    check_shape("grad", grad, (xs.batch,))
-    grad = reals("grad", grad, xs.data.dtype, x)
+    check_shape("grad", grad, (xs["count"],))
+    grad = reals("grad", grad, xs["data"].dtype, x)
     x_nearest = integers("x_nearest", x_nearest, x, x.shape[:-1])
     y_nearest = integers("y_nearest", y_nearest, x, y.shape[:-1])
-    grads = optional_output(want_x, grad, x.shape), optional_output(want_y, grad, y.shape)
-    launch("chamfer_backward", grad, xs, ys, squared, grad, x_nearest, y_nearest, *grads)
-    return grads
+    grad_x, grad_y = optional_output(want_x, grad, x.shape), optional_output(want_y, grad, y.shape)
+    launch(
+        "chamfer_backward",
+        grad,
+        x=xs,
+        y=ys,
+        squared=squared,
+        grad=grad,
+        x_nearest=x_nearest,
+        y_nearest=y_nearest,
+        grad_x=grad_x,
+        grad_y=grad_y,
+    )
+    return grad_x, grad_y
 
 
 _backward = define_backward(

@@ -11,13 +11,13 @@ from ._views import Clouds, check_count, clouds, compute_type, integers, reals
 def sample(
     launch: Launch, source: Clouds, k: int, start: int, starts: Tensor | None, counts: Tensor | None
 ) -> Tensor:
-    data = source.data
+    data, batch = source["data"], source["count"]
     if starts is not None:
-        starts = integers("start", starts, data, (source.batch,))
+        starts = integers("start", starts, data, (batch,))
     if counts is not None:
-        counts = integers("counts", counts, data, (source.batch,))
-    idx = torch.empty(source.batch, k, dtype=torch.int64, device=data.device)
-    launch("fps", data, source, k, start, starts, counts, idx)
+        counts = integers("counts", counts, data, (batch,))
+    idx = torch.empty(batch, k, dtype=torch.int64, device=data.device)
+    launch("fps", data, points=source, k=k, start=start, starts=starts, counts=counts, idx=idx)
     return idx
 
 

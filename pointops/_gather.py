@@ -10,21 +10,35 @@ from torch import Tensor
 from ._group import group_backward
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
-from ._views import check_layout, slots
+from ._views import Slots, check_layout, slots
 
 _NAN = {
     dtype: torch.full((), math.nan, dtype=dtype, device="cpu") for dtype in (torch.float32, torch.float64)
 }
 
 
-def take_points(
-    launch: Launch, points: Tensor, view: tuple[Any, ...], shape: tuple[int, ...], width: int
+def take_rows(
+    launch: Launch, values: Tensor, view: Slots, shape: tuple[int, ...], width: int, fill: Tensor | None
 ) -> Tensor:
-    """Gathers rows of ``width`` checked coordinates. A missing row is NaN."""
-    out = points.new_empty(shape)
+    """Gathers rows of ``width`` contiguous values. A missing row is ``fill``, from host memory, or zeros."""
+    out = values.new_empty(shape)
     size = out.element_size()
-    launch("gather", out, view, points, width * size, _NAN[out.dtype], size, out)
+    launch(
+        "gather",
+        out,
+        slots=view,
+        values=values,
+        row_bytes=width * size,
+        fill=fill,
+        element_bytes=size,
+        out=out,
+    )
     return out
+
+
+def take_points(launch: Launch, points: Tensor, view: Slots, shape: tuple[int, ...], width: int) -> Tensor:
+    """Gathers rows of ``width`` checked coordinates. A missing row is NaN."""
+    return take_rows(launch, points, view, shape, width, _NAN[points.dtype])
 
 
 def _element(fill: float, dtype: torch.dtype) -> Tensor | None:
@@ -43,11 +57,8 @@ def _run(launch: Launch, values: Tensor, idx: Tensor, fill: float) -> Tensor:
     check_layout("values", values, "C")
     *source, channels = values.shape
     view = slots(idx, source, None, values)
-    out = values.new_empty((*idx.shape, channels))
     element = _element(fill, values.dtype)
-    size = values.element_size()
-    launch("gather", out, view, values.contiguous(), channels * size, element, size, out)
-    return out
+    return take_rows(launch, values.contiguous(), view, (*idx.shape, channels), channels, element)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

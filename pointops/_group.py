@@ -53,7 +53,17 @@ def _run(
         features = reals("features", features, dtype, points)
         channels = features.shape[-1]
     out = points.new_empty((*idx.shape, dim + int(frames is not None) + channels))
-    launch("group", out, view, dim, channels, points, centers, features, out)
+    launch(
+        "group",
+        out,
+        slots=view,
+        dim=dim,
+        channels=channels,
+        points=points,
+        centers=centers,
+        features=features,
+        out=out,
+    )
     return cast(out, result_type)
 
 
@@ -99,9 +109,21 @@ def _run_backward(
     if wanted[1] and idx.dim() < len(source):
         raise ValueError(f"idx must end in an axis of neighbours, got shape {tuple(idx.shape)}")
     shapes = _gradient_shapes(grad, idx, frames, source, dim)
-    grads = tuple([optional_output(want, grad, shape) for want, shape in zip(wanted, shapes, strict=True)])
-    launch("group_backward", grad, view, dim, shapes[2][-1], grad, *grads)
-    return grads
+    grad_points, grad_centers, grad_features = [
+        optional_output(want, grad, shape) for want, shape in zip(wanted, shapes, strict=True)
+    ]
+    launch(
+        "group_backward",
+        grad,
+        slots=view,
+        dim=dim,
+        channels=shapes[2][-1],
+        grad=grad,
+        grad_points=grad_points,
+        grad_centers=grad_centers,
+        grad_features=grad_features,
+    )
+    return grad_points, grad_centers, grad_features
 
 
 def _save_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -1,6 +1,5 @@
 """Inverse-distance interpolation of features."""
 
-import math
 from typing import Any
 
 import torch
@@ -22,15 +21,26 @@ from ._views import (
     slots,
 )
 
+_LARGEST = torch.finfo(torch.float32).max
 
-def _describe(features: Tensor, idx: Tensor, dist2: Tensor, power: float) -> tuple[Any, ...]:
-    """The kernel's arguments up to ``out``. The last is the features, in the compute type."""
-    if not 0 <= power < math.inf:
-        raise ValueError(f"power must be finite and zero or more, got {power}")
+
+def _describe(features: Tensor, idx: Tensor, dist2: Tensor, power: float, eps: float) -> dict[str, Any]:
+    """The kernel's arguments but ``out``."""
+    if not 0 <= power <= _LARGEST:
+        raise ValueError(f"power must be between 0 and {_LARGEST:.2g}, got {power}")
+    if not 0 <= eps <= _LARGEST:
+        raise ValueError(f"eps must be between 0 and {_LARGEST:.2g}, got {eps}")
     dtype = compute_type(features, dist2)
     features = reals("features", features, dtype, idx)
     *source, channels = features.shape
-    return slots(idx, source, None, idx), channels, power, reals("dist2", dist2, dtype, idx), features
+    return {
+        "slots": slots(idx, source, None, idx),
+        "channels": channels,
+        "power": power,
+        "eps": eps,
+        "dist2": reals("dist2", dist2, dtype, idx),
+        "features": features,
+    }
 
 
 def _run(
@@ -40,15 +50,19 @@ def _run(
     features: Tensor,
     k: int,
     power: float,
-    *ragged: Tensor | None,
+    lengths: Tensor | None,
+    ptr: Tensor | None,
+    query_lengths: Tensor | None,
+    query_ptr: Tensor | None,
+    eps: float = 0.0,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    queries, source = query_and_points(query, points, *ragged)
+    queries, source = query_and_points(query, points, lengths, ptr, query_lengths, query_ptr)
     check_count("k", k)
     check_rows("features", features, points)
     dist2, idx = search(launch, queries, source, k)
-    fields = _describe(features, idx, dist2, power)
-    out = fields[-1].new_empty((*query.shape[:-1], features.shape[-1]))
-    launch("interpolate", out, *fields, out)
+    fields = _describe(features, idx, dist2, power, eps)
+    out = fields["features"].new_empty((*query.shape[:-1], features.shape[-1]))
+    launch("interpolate", out, **fields, out=out)
     return cast(out, features.dtype), idx, dist2
 
 
@@ -61,22 +75,31 @@ def _run_backward(
     power: float,
     want_dist2: bool,
     want_features: bool,
+    eps: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     check_layout("features", features, "C")
     if idx.dim() != features.dim():
         raise ValueError(f"idx must have {features.dim()} dimensions, got shape {tuple(idx.shape)}")
     check_shape("dist2", dist2, idx.shape)
     check_shape("grad", grad, (*idx.shape[:-1], features.shape[-1]))
-    fields = _describe(features, idx, dist2, power)
-    grad = reals("grad", grad, fields[-1].dtype, idx)
-    grads = optional_output(want_dist2, grad, idx.shape), optional_output(want_features, grad, features.shape)
-    launch("interpolate_backward", grad, (*fields, None), grad, *grads)
-    return grads
+    fields = _describe(features, idx, dist2, power, eps)
+    grad = reals("grad", grad, fields["features"].dtype, idx)
+    grad_dist2 = optional_output(want_dist2, grad, idx.shape)
+    grad_features = optional_output(want_features, grad, features.shape)
+    launch(
+        "interpolate_backward",
+        grad,
+        forward={**fields, "out": None},
+        grad=grad,
+        grad_dist2=grad_dist2,
+        grad_features=grad_features,
+    )
+    return grad_dist2, grad_features
 
 
 _backward = define_backward(
     "interpolate_backward(Tensor grad, Tensor features, Tensor idx, Tensor dist2, float power, "
-    "bool want_dist2, bool want_features) -> (Tensor, Tensor)",
+    "bool want_dist2, bool want_features, float eps=0.0) -> (Tensor, Tensor)",
     _run_backward,
 )
 
@@ -84,6 +107,7 @@ _backward = define_backward(
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.save_for_backward(*inputs[:3], *output[1:])
     ctx.power = inputs[4]
+    ctx.eps = inputs[9] if len(inputs) > 9 else 0.0  # the dispatcher drops an argument that has its default
 
 
 def _differentiate(ctx: Any, grad: Any, _: None, grad_of_dist2: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -93,7 +117,9 @@ def _differentiate(ctx: Any, grad: Any, _: None, grad_of_dist2: Tensor | None) -
     moves = needed[0] or needed[1]
     grad_dist2, grad_features = grad_of_dist2, None
     if grad is not None:
-        through_weights, grad_features = _backward(grad, features, idx, dist2, ctx.power, moves, needed[2])
+        through_weights, grad_features = _backward(
+            grad, features, idx, dist2, ctx.power, moves, needed[2], ctx.eps
+        )
         grad_dist2 = through_weights if grad_dist2 is None or not moves else grad_dist2 + through_weights
     if not moves or grad_dist2 is None:
         return None, None, grad_features
@@ -102,7 +128,7 @@ def _differentiate(ctx: Any, grad: Any, _: None, grad_of_dist2: Tensor | None) -
 
 _op = define_differentiable(
     "interpolate(Tensor query, Tensor points, Tensor features, SymInt k, float power, "
-    f"{RAGGED}) -> (Tensor, Tensor, Tensor)",
+    f"{RAGGED}, float eps=0.0) -> (Tensor, Tensor, Tensor)",
     _run,
     _save,
     _differentiate,
@@ -116,26 +142,31 @@ def interpolate(
     k: int = 3,
     *,
     power: float = 1,
+    eps: float = 0,
     lengths: Tensor | None = None,
     ptr: Tensor | None = None,
     query_lengths: Tensor | None = None,
     query_ptr: Tensor | None = None,
 ) -> Tensor:
-    """The features of each query's ``k`` nearest points, averaged with weights 1 / (distance^power + 1e-8).
+    """The features of each query's ``k`` nearest points, averaged with weights 1 / (distance + eps)^power.
 
-    Differentiable in the features and both sets of positions. A query with no neighbour gives zeros.
+    The result is the same in any unit of length. For any power above zero, a query on a point takes that
+    point's features, or the mean of several, and gives the positions no gradient. A query with no neighbour
+    gives zeros. Differentiable in the features and both sets of positions.
 
     Args:
         query, points: as for ``knn``.
         features: ``(B, N, C)`` or, packed, ``(N, C)``.
+        eps: a length, only to reproduce code that adds one, such as PointNet++'s 1e-8.
 
     Returns:
         ``(B, M, C)`` or ``(M, C)``, in the dtype of the features.
     """
-    if isinstance(power, Tensor) and power.requires_grad:  # the schema would quietly take its value
-        raise TypeError("power must be a number, since it gets no gradient, got a tensor that requires one")
+    if getattr(power, "requires_grad", False) or getattr(eps, "requires_grad", False):
+        # The schema would quietly take the tensor's value.
+        raise TypeError("power and eps get no gradient, so they must be numbers, got a tensor that needs one")
     if needs_reference(query=query, points=points, features=features):
         return run_reference(interpolate, locals())
     if not torch.compiler.is_compiling() and points.dim() > 1 and exceeds(k, points.shape[-2]):
         k = points.shape[-2] if k <= MAX_CLOUD_SIZE else k  # more slots would only be stored as missing
-    return _op(query, points, features, k, power, lengths, ptr, query_lengths, query_ptr)[0]
+    return _op(query, points, features, k, power, lengths, ptr, query_lengths, query_ptr, eps)[0]

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ._native import launch
+from ._schema import check_types
 
+# Three private names of torch remain below. The costs beside them are those of the public way, measured on a
+# kNN of 16 points, which takes 10 µs, or 14 µs with a gradient.
 _LIBRARY = torch.library.Library("pointops", "DEF")
-_below_autograd = torch._C._AutoDispatchBelowAutograd
-_any_requires_grad = getattr(  # torch 2.6 lacks the native one
-    torch._C, "_any_requires_grad", lambda *args: any(getattr(arg, "requires_grad", False) for arg in args)
-)
 
 
 def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,18 +25,26 @@ def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for key in ("CPU", "CUDA"):
         _LIBRARY.impl(name, partial(run, launch), key)
-    torch.library.register_fake(f"pointops::{name}", partial(run, lambda *fields: None), lib=_LIBRARY)
+    torch.library.register_fake(
+        f"pointops::{name}", partial(run, lambda *kernel, **fields: None), lib=_LIBRARY
+    )
     op = getattr(torch.ops.pointops, name).default
 
     def call(*args: Any) -> Any:
         try:
             return op(*args)
-        except RuntimeError as error:
-            if "Expected a value of type" in str(error):  # the schema's refusal, less its C++ details
-                raise TypeError(str(error).partition("\n")[0]) from None
+        except RuntimeError:
+            check_types(schema, args)
             raise
 
     return call
+
+
+def _any_requires_grad(args: tuple[Any, ...]) -> bool:
+    for arg in args:  # noqa: SIM110, since any() with a generator is slower
+        if getattr(arg, "requires_grad", False):
+            return True
+    return False
 
 
 def define_differentiable(
@@ -55,7 +62,7 @@ def define_differentiable(
     name = schema.partition("(")[0]
 
     def compute(*args: Any) -> Any:
-        with _below_autograd():
+        with torch._C._AutoDispatchBelowAutograd():  # register_autograd: 2 µs, or 11 µs with a gradient
             return op(*args)
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -80,7 +87,7 @@ def define_differentiable(
         made: Any = type(name, (torch.autograd.Function,), {**members, "generate_vmap_rule": True})
         return made.apply
 
-    # torch.func needs the form with setup_context, which costs several times as much to call.
+    # torch.func needs the form with setup_context, which is slower to call.
     record = function(forward=forward, backward=backward, jvp=jvp)
     transform = function(forward=compute, setup_context=setup_context, backward=backward, jvp=jvp)
     _LIBRARY.impl(name, record, "Autograd")
@@ -88,9 +95,10 @@ def define_differentiable(
     def call(*args: Any) -> Any:
         if torch.compiler.is_compiling():
             return op(*args)
-        if torch._C._are_functorch_transforms_active():
+        if torch._C._are_functorch_transforms_active():  # always taking this route: 7 µs
             return transform(*args)
-        if (torch.is_grad_enabled() and _any_requires_grad(*args)) or forward_ad._current_level >= 0:
+        forward_mode = forward_ad._current_level >= 0  # unpack_dual on each tensor: 0.7 µs
+        if forward_mode or (torch.is_grad_enabled() and _any_requires_grad(args)):
             return op(*args) if torch.jit.is_tracing() else record(*args)
         return compute(*args)
 
@@ -115,9 +123,15 @@ def needs_reference(**tensors: Any) -> bool:
     return not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta)
 
 
+def _on_meta(value: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        return tuple(map(_on_meta, value))
+    return value.to("meta") if isinstance(value, Tensor) else value
+
+
 def run_reference(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Runs an op's plain-torch twin, after a pass on the meta device has checked the arguments."""
     from . import reference
 
-    op(**torch.utils._pytree.tree_map_only(Tensor, lambda tensor: tensor.to("meta"), arguments))
+    op(**{name: _on_meta(value) for name, value in arguments.items()})
     return getattr(reference, op.__name__)(**arguments)

@@ -14,8 +14,9 @@ VERSION: str = _C.version
 MAX_CLOUD_SIZE: int = _C.max_cloud_size
 
 # Looking the symbol up through torch's own library finds the OpenMP runtime that torch uses, if any.
+# No public name gives that library's path.
 _gomp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_C.use_openmp(_gomp_parallel and ctypes.cast(_gomp_parallel, ctypes.c_void_p).value)
+_C.use_openmp(ctypes.cast(_gomp_parallel, ctypes.c_void_p).value if _gomp_parallel else 0)
 if os.environ.get("POINTOPS_ISA"):
     _C.set_isa(os.environ["POINTOPS_ISA"])
 
@@ -27,13 +28,14 @@ def build_info() -> dict[str, Any]:
     return {"cuda": _C.cuda, "isa": _C.isa(), "openmp": _gomp_parallel is not None, "version": VERSION}
 
 
-def launch(kernel: str, like: Tensor, *fields: Any) -> None:
-    """Runs a kernel where ``like`` lives and in its type. ``fields`` follow csrc/common/backend.h."""
+def launch(kernel: str, like: Tensor, /, **fields: Any) -> None:
+    """Runs a kernel where ``like`` lives and in its type. ``fields`` are named in csrc/common/backend.h."""
     device = like.get_device()
-    stream = None if device < 0 else torch._C._cuda_getCurrentRawStream(device)
+    # Private, as in torch's own compiled code: current_stream() builds a Stream on every call. Not timed.
+    stream = 0 if device < 0 else torch._C._cuda_getCurrentRawStream(device)
     wide = like.dtype is torch.float64
     deterministic = torch.are_deterministic_algorithms_enabled()
-    getattr(_C, kernel)((wide, device, torch.get_num_threads(), stream, deterministic), *fields)
+    getattr(_C, kernel)(fields, wide, device, torch.get_num_threads(), stream, deterministic)
 
 
 class Workspace:
@@ -46,9 +48,9 @@ class Workspace:
     def allocate(self, size: int) -> Tensor:
         return self._keep(torch.empty(max(size, 8), dtype=torch.uint8, device=self.device))
 
-    def sort(self, address: int, size: int) -> tuple[Tensor, Tensor]:
+    def sort(self, address: int, size: int) -> dict[str, Tensor]:
         keys, order = self.blocks[address][: size * 8].view(torch.int64).sort(stable=True)
-        return self._keep(keys), self._keep(order)
+        return {"keys": self._keep(keys), "order": self._keep(order)}
 
     def _keep(self, block: Tensor) -> Tensor:
         self.blocks[block.data_ptr()] = block

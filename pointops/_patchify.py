@@ -10,7 +10,7 @@ from ._gather import gather_gradient, take_points
 from ._group import group_backward
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
-from ._views import ONE_TO_ONE, cast, check_count, clouds, compute_type, reals, slots
+from ._views import ONE_TO_ONE, cast, check_count, clouds, compute_type, padded_clouds, plain_slots, reals
 from .results import Patches
 
 
@@ -29,14 +29,39 @@ def _run(
     check_count("num_patches", num_patches, source)
     check_count("patch_size", patch_size, source)
     picks = sample(launch, source, num_patches, start, starts, None)
-    batch, dim = source.batch, source.dim
-    view = slots(picks, data.shape[:-1], None, data)
+    # The indices of a packed batch are global, so to them it is one cloud.
+    batch, rows, dim = source["count"], source["rows"], source["dim"]
+    sources, patches = (batch, num_patches) if data.dim() == 3 else (1, batch * num_patches)
+    view = plain_slots(picks, count=sources, queries=patches, k=1, rows=rows)
     centers = take_points(launch, data, view, (batch, num_patches, dim), dim)
-    queries = (centers, None, None, batch, num_patches, dim, "")
+    queries = padded_clouds(centers, count=batch, rows=num_patches, dim=dim)
     idx = picks.new_empty((batch, num_patches, patch_size))
-    launch("search", data, queries, source, ONE_TO_ONE, patch_size, math.inf, False, False, idx, None)
+    launch(
+        "search",
+        data,
+        query=queries,
+        points=source,
+        pairing=ONE_TO_ONE,
+        k=patch_size,
+        radius2=math.inf,
+        by_index=False,
+        pad_first=False,
+        idx=idx,
+        dist2=None,
+    )
     offsets = data.new_empty((batch, num_patches, patch_size, dim))
-    launch("group", data, slots(idx, data.shape[:-1], None, data), dim, 0, data, centers, None, offsets)
+    view = plain_slots(idx, count=sources, queries=patches, k=patch_size, rows=rows)
+    launch(
+        "group",
+        data,
+        slots=view,
+        dim=dim,
+        channels=0,
+        points=data,
+        centers=centers,
+        features=None,
+        out=offsets,
+    )
     return cast(centers, points.dtype), cast(offsets, points.dtype), idx, picks
 
 

@@ -37,10 +37,22 @@ def search(
     by_index: bool = False,
     pad_first: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    data = queries.data
+    data = queries["data"]
     dist2 = data.new_empty((*data.shape[:-1], k))
     idx = torch.empty_like(dist2, dtype=torch.int64)
-    launch("search", data, queries, source, ONE_TO_ONE, k, radius2, by_index, pad_first, idx, dist2)
+    launch(
+        "search",
+        data,
+        query=queries,
+        points=source,
+        pairing=ONE_TO_ONE,
+        k=k,
+        radius2=radius2,
+        by_index=by_index,
+        pad_first=pad_first,
+        idx=idx,
+        dist2=dist2,
+    )
     return dist2, idx
 
 

@@ -21,7 +21,6 @@ from ._views import (
 )
 from .results import Tubes
 
-_POOLS = ("sum", "mean", "max")  # in the order of the kernels' enum
 _INPUTS = (
     "Tensor video, Tensor anchors, Tensor weight, Tensor? features, Tensor idx, Tensor frames, str combine, "
     "str pool"
@@ -37,11 +36,11 @@ def _describe(
     frames: Tensor,
     combine: str,
     pool: str,
-) -> tuple[tuple[Any, ...], Tensor, tuple[int, ...]]:
-    """The kernel's arguments up to ``out``, a tensor of the compute type, and the result's shape."""
+) -> tuple[dict[str, Any], Tensor, tuple[int, ...]]:
+    """The kernel's arguments but ``out``, a tensor of the compute type, and the result's shape."""
     check_video(video)
     check_choice("combine", combine, ("mul", "add"))
-    check_choice("pool", pool, _POOLS)
+    check_choice("pool", pool, ("sum", "mean", "max"))
     if weight.dim() != 2 or weight.shape[1] != 3:
         raise ValueError(f"weight must have shape (C, 3), got {tuple(weight.shape)}")
     channels = weight.shape[0]
@@ -54,14 +53,23 @@ def _describe(
     if features is not None:
         check_shape("features, with a channel per row of weight,", features, (*video.shape[:3], channels))
         features = reals("features", features, dtype, video)
-    fields = (view, channels, combine == "mul", _POOLS.index(pool), video, anchors, weight, features)
+    fields = {
+        "slots": view,
+        "channels": channels,
+        "multiply": combine == "mul",
+        "pool": pool,
+        "points": video,
+        "anchors": anchors,
+        "weight": weight,
+        "features": features,
+    }
     return fields, video, (*anchors.shape[:3], idx.shape[2], channels)
 
 
 def _run(launch: Launch, *inputs: Any) -> Tensor:
     fields, like, shape = _describe(*inputs)
     out = like.new_empty(shape)
-    launch("tube_aggregate", out, *fields, out)
+    launch("tube_aggregate", out, **fields, out=out)
     weight, features = inputs[2:4]
     return cast(out, (weight if features is None else features).dtype)
 
@@ -73,13 +81,21 @@ def _run_backward(
     check_shape("grad", grad, shape)
     grad = reals("grad", grad, like.dtype, like)
     weight, features, idx = inputs[2:5]
-    grads = (
-        grad.new_empty(weight.shape),
-        optional_output(want_features and features is not None, grad, (*like.shape[:3], shape[-1])),
-        optional_output(want_offsets, grad, (*idx.shape, 3)),
+    grad_weight = grad.new_empty(weight.shape)
+    grad_features = optional_output(
+        want_features and features is not None, grad, (*like.shape[:3], shape[-1])
     )
-    launch("tube_aggregate_backward", grad, (*fields, None), grad, *grads)
-    return grads
+    grad_offsets = optional_output(want_offsets, grad, (*idx.shape, 3))
+    launch(
+        "tube_aggregate_backward",
+        grad,
+        forward={**fields, "out": None},
+        grad=grad,
+        grad_weight=grad_weight,
+        grad_features=grad_features,
+        grad_offsets=grad_offsets,
+    )
+    return grad_weight, grad_features, grad_offsets
 
 
 _backward = define_backward(

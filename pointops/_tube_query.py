@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from ._fps import sample
-from ._gather import gather_gradient, take_points
+from ._gather import gather_gradient, take_points, take_rows
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import MAX_CLOUD_SIZE, Launch
 from ._search import squared_radius
 from ._views import (
-    ONE_TO_ONE,
     Clouds,
+    Pairing,
     cast,
     check_choice,
     check_count,
@@ -22,6 +22,8 @@ from ._views import (
     compute_type,
     exceeds,
     integers,
+    padded_clouds,
+    plain_slots,
     reals,
 )
 from .results import Tubes
@@ -83,15 +85,14 @@ def _sample_anchors(
 ) -> tuple[Tensor, Tensor]:
     """The anchors, and their indices in the middle frames."""
     batch, steps = middles.shape
-    rows, windows = source.rows, batch * steps
-    by_time = (middles, batch, 1, steps, batch, length, ONE_TO_ONE)
-    points = take_points(launch, source.data, by_time, (windows, rows, 3), rows * 3)
-    lengths = None
-    if source.lengths is not None:
-        lengths = torch.empty_like(middles)
-        launch("gather", lengths, by_time, source.lengths, 8, None, 8, lengths)
-    picks = sample(launch, Clouds(points, lengths, None, windows, rows, 3, ""), count, 0, None, None)
-    by_pick = (picks, windows, 1, count, windows, rows, ONE_TO_ONE)
+    rows, lengths, windows = source["rows"], source["lengths"], batch * steps
+    by_time = plain_slots(middles, count=batch, queries=1, k=steps, rows=length)
+    points = take_points(launch, source["data"], by_time, (windows, rows, 3), rows * 3)
+    if lengths is not None:
+        lengths = take_rows(launch, lengths, by_time, (windows,), 1, None)
+    middle_frames = padded_clouds(points, count=windows, rows=rows, dim=3, lengths=lengths)
+    picks = sample(launch, middle_frames, count, 0, None, None)
+    by_pick = plain_slots(picks, count=windows, queries=1, k=count, rows=rows)
     return take_points(launch, points, by_pick, (batch, steps, count, 3), 3), picks
 
 
@@ -117,7 +118,7 @@ def _run(
     data = reals("video", video, compute_type(video, anchors), video)
     if lengths is not None:
         lengths = integers("lengths", lengths, video, (batch, length))
-    source = Clouds(data, lengths, None, batch * length, rows, 3, "")
+    source = padded_clouds(data, count=batch * length, rows=rows, dim=3, lengths=lengths)
     check_choice("pad_mode", pad_mode, ("empty", "replicate"))
     steps, radius2 = _count_windows(length, taps, stride, before, after), squared_radius(radius)
     if anchors is None:
@@ -139,8 +140,21 @@ def _run(
         sampled = cast(anchors, video.dtype)
     else:
         sampled, picks = video.new_empty(0), frames.new_empty(0)
-    queries, pairing = (anchors, None, None, batch * steps, count, 3, ""), (frames, length, steps, taps)
-    launch("search", data, queries, source, pairing, k, radius2, True, True, idx, None)
+    queries = padded_clouds(anchors, count=batch * steps, rows=count, dim=3)
+    pairing: Pairing = {"frames": frames, "frames_in": length, "frames_out": steps, "taps": taps}
+    launch(
+        "search",
+        data,
+        query=queries,
+        points=source,
+        pairing=pairing,
+        k=k,
+        radius2=radius2,
+        by_index=True,
+        pad_first=True,
+        idx=idx,
+        dist2=None,
+    )
     return sampled, idx, frames.clone() if keep else frames, picks
 
 

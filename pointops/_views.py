@@ -2,24 +2,42 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import TypedDict
 
 import torch
 from torch import Tensor
 
 from ._native import MAX_CLOUD_SIZE
 
-ONE_TO_ONE = (None, 0, 0, 1)  # the pairing of cloud b with cloud b
 
-
-class Clouds(NamedTuple):
+class Clouds(TypedDict):
     data: Tensor
     lengths: Tensor | None
     ptr: Tensor | None
-    batch: int
+    count: int
     rows: int
     dim: int
     prefix: str
+
+
+class Pairing(TypedDict):
+    frames: Tensor | None
+    frames_in: int
+    frames_out: int
+    taps: int
+
+
+class Slots(TypedDict):
+    idx: Tensor
+    count: int
+    queries: int
+    k: int
+    sources: int
+    rows: int
+    pairing: Pairing
+
+
+ONE_TO_ONE = Pairing(frames=None, frames_in=0, frames_out=0, taps=1)  # cloud b with cloud b
 
 
 def exceeds(size: int, limit: int) -> bool:
@@ -41,8 +59,8 @@ def check_count(name: str, count: int, source: Clouds | None = None) -> None:
     """A count is never negative, and not more than the clouds of a plain batch ``source`` hold."""
     if exceeds(0, count) or exceeds(count, MAX_CLOUD_SIZE):
         raise ValueError(f"{name} must be between 0 and {MAX_CLOUD_SIZE:,}, got {count}")
-    if source and source.lengths is None and source.ptr is None and exceeds(count, source.rows):
-        raise ValueError(f"{name} must be at most the number of points, {source.rows}, got {count}")
+    if source and source["lengths"] is None and source["ptr"] is None and exceeds(count, source["rows"]):
+        raise ValueError(f"{name} must be at most the number of points, {source['rows']}, got {count}")
 
 
 def check_device(name: str, tensor: Tensor, like: Tensor) -> None:
@@ -120,22 +138,58 @@ def clouds(name: str, data: Tensor, lengths: Tensor | None, ptr: Tensor | None, 
         batch = ptr.shape[0] - 1
     if exceeds(rows, MAX_CLOUD_SIZE):
         raise ValueError(f"{name} must have at most {MAX_CLOUD_SIZE:,} rows, got {rows:,}")
-    return Clouds(data, lengths, ptr, batch, rows, dim, prefix)
+    return {
+        "data": data,
+        "lengths": lengths,
+        "ptr": ptr,
+        "count": batch,
+        "rows": rows,
+        "dim": dim,
+        "prefix": prefix,
+    }
+
+
+def padded_clouds(data: Tensor, *, count: int, rows: int, dim: int, lengths: Tensor | None = None) -> Clouds:
+    """Describes a padded batch that needs no checks, whatever shape ``data`` has."""
+    return {
+        "data": data,
+        "lengths": lengths,
+        "ptr": None,
+        "count": count,
+        "rows": rows,
+        "dim": dim,
+        "prefix": "",
+    }
 
 
 def check_pair(names: str, a: Clouds, b: Clouds) -> None:
     """Two batches that an op compares have the same layout, number of clouds and dimension."""
-    if a.data.dim() != b.data.dim() or a.dim != b.dim:
+    if a["data"].dim() != b["data"].dim() or a["dim"] != b["dim"]:
         raise ValueError(
             f"{names} must be both (B, N, D) or both (N, D), with the same D, "
-            f"got shapes {tuple(a.data.shape)} and {tuple(b.data.shape)}"
+            f"got shapes {tuple(a['data'].shape)} and {tuple(b['data'].shape)}"
         )
-    if a.batch != b.batch:
-        hint = f" (see {a.prefix}ptr and {b.prefix}ptr)" if a.data.dim() == 2 else ""
-        raise ValueError(f"{names} must hold the same number of clouds, got {a.batch} and {b.batch}{hint}")
+    if a["count"] != b["count"]:
+        hint = f" (see {a['prefix']}ptr and {b['prefix']}ptr)" if a["data"].dim() == 2 else ""
+        raise ValueError(
+            f"{names} must hold the same number of clouds, got {a['count']} and {b['count']}{hint}"
+        )
 
 
-def slots(idx: Tensor, source: Sequence[int], frames: Tensor | None, like: Tensor) -> tuple[Any, ...]:
+def plain_slots(idx: Tensor, *, count: int, queries: int, k: int, rows: int) -> Slots:
+    """Describes checked indices, each into its own cloud of ``rows`` rows."""
+    return {
+        "idx": idx,
+        "count": count,
+        "queries": queries,
+        "k": k,
+        "sources": count,
+        "rows": rows,
+        "pairing": ONE_TO_ONE,
+    }
+
+
+def slots(idx: Tensor, source: Sequence[int], frames: Tensor | None, like: Tensor) -> Slots:
     """Describes indices into rows of shape ``source``: (N,), (B, N) or, with ``frames``, (B, T, N)."""
     idx = integers("idx", idx, like)
     shape = idx.shape
@@ -145,15 +199,27 @@ def slots(idx: Tensor, source: Sequence[int], frames: Tensor | None, like: Tenso
         batch, length, rows = source
         if len(shape) != 5 or shape[0] != batch:
             raise ValueError(f"tubes.idx must have shape ({batch}, T', kernel, M, k), got {tuple(shape)}")
-        pairing = (integers("tubes.frames", frames, like, shape[1:3]), length, shape[1], shape[2])
-        return (idx, batch * shape[1], shape[3], shape[4], batch * length, rows, pairing)
+        _, steps, taps, anchors, k = shape
+        frames = integers("tubes.frames", frames, like, (steps, taps))
+        pairing: Pairing = {"frames": frames, "frames_in": length, "frames_out": steps, "taps": taps}
+        return {
+            "idx": idx,
+            "count": batch * steps,
+            "queries": anchors,
+            "k": k,
+            "sources": batch * length,
+            "rows": rows,
+            "pairing": pairing,
+        }
     batch = 1
     if len(source) == 2:
         batch = source[0]
         if not shape or shape[0] != batch:
             raise ValueError(f"idx must have shape ({batch}, ...) to match the batch, got {tuple(shape)}")
         shape = shape[1:]
-    return (idx, batch, math.prod(shape[:-1]), shape[-1] if shape else 1, batch, source[-1], ONE_TO_ONE)
+    return plain_slots(
+        idx, count=batch, queries=math.prod(shape[:-1]), k=shape[-1] if shape else 1, rows=source[-1]
+    )
 
 
 def center_shape(idx: Tensor, frames: Tensor | None, dim: int) -> tuple[int, ...]:

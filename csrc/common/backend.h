@@ -1,4 +1,4 @@
-// The kernels that a back end provides, and their arguments.
+// The kernels that a back end provides, and their arguments, which fields.h reads from Python by name.
 //
 // A `void*` array holds the compute type: float, or double if `Context::wide`. Outputs arrive uninitialised
 // and kernels write every element. The caller has checked shapes and host scalars; kernels check whatever
@@ -113,11 +113,13 @@ struct ChamferBackwardArgs {
   void* grad_y;
 };
 
-// The inverse-distance mean of each query's neighbours. The pairing has no frames.
+// The inverse-distance mean of each query's neighbours. They come nearest first, and the pairing has no
+// frames.
 struct InterpolateArgs {
   Slots slots;
   int64_t channels;
-  double power;
+  double power;          // finite in the compute type
+  double eps;            // added to each distance
   const void* dist2;     // (slots)
   const void* features;  // (sources, rows, channels)
   void* out;             // (count, queries, channels)

@@ -50,20 +50,29 @@ POINTOPS_INLINE T chamfer_slope(T dist2, bool squared) {
   return squared ? T(2) : dist2 > 0 ? 1 / std::sqrt(dist2) : T(0);
 }
 
+// Weights in proportion to 1 / (distance + eps)^power, scaled so that the nearest neighbour's is one. So none
+// overflows, their sum is at least one, and neighbours at zero distance share all the weight.
 template <class T>
-POINTOPS_INLINE T distance_power(T dist2, T power) {
-  return power == 1 ? std::sqrt(dist2) : power == 2 ? dist2 : std::pow(dist2, power / 2);
-}
-// An interpolation weight, before normalisation.
-template <class T>
-POINTOPS_INLINE T inverse_distance(T dist2, T power) {
-  return 1 / (distance_power(dist2, power) + T(1e-8));
-}
-// The derivative of that weight's logarithm by dist2. It is zero at coincident points.
-template <class T>
-POINTOPS_INLINE T inverse_distance_log_slope(T dist2, T power) {
-  if (!(dist2 > 0)) return 0;
-  return -power / 2 * (distance_power(dist2, power) * inverse_distance(dist2, power)) / dist2;
-}
+class InverseDistance {
+ public:
+  POINTOPS_INLINE InverseDistance(T nearest_dist2, T power, T eps)
+      : nearest_dist2_(nearest_dist2), nearest_(std::sqrt(nearest_dist2) + eps), power_(power), eps_(eps) {}
+
+  POINTOPS_INLINE T weight(T dist2) const {
+    if (dist2 <= nearest_dist2_) return 1;
+    const T ratio = nearest_ / (std::sqrt(dist2) + eps_);
+    return power_ == 1 ? ratio : power_ == 2 ? ratio * ratio : std::pow(ratio, power_);
+  }
+  // The gradient of dist2, given that of its weight's logarithm. It is zero at coincident points. The scale
+  // cancels from a normalised weight, so it counts as a constant. Dividing last keeps a zero from becoming
+  // NaN.
+  POINTOPS_INLINE T dist2_gradient(T dist2, T of_log_weight) const {
+    if (!(dist2 > 0)) return 0;
+    return -power_ / 2 * of_log_weight / (dist2 + eps_ * std::sqrt(dist2));
+  }
+
+ private:
+  T nearest_dist2_, nearest_, power_, eps_;
+};
 
 }  // namespace pointops

@@ -20,15 +20,19 @@ class Blend {
   POINTOPS_INLINE void read(const List& list) {
     const Slots& slots = args_.slots;
     Term* term = terms_.get();
+    const InverseDistance<T> rule = weighting(list);
     T total = 0;
     for (int64_t slot = list.slot; slot < list.slot + slots.k; ++slot) {
       if (!present(slots.idx[slot], slots.rows)) continue;
-      *term = {slot, slots.idx[slot], inverse_distance(dist2(slot), T(args_.power))};
+      *term = {slot, slots.idx[slot], rule.weight(dist2(slot))};
       total += term++->weight;
     }
     end_ = term;
-    for (Term& each : *this) each.weight = total > 0 ? each.weight / total : 0;
+    for (Term& each : *this) each.weight /= total;
     features_ = static_cast<const T*>(args_.features) + list.source * slots.rows * args_.channels;
+  }
+  POINTOPS_INLINE InverseDistance<T> weighting(const List& list) const {
+    return {args_.slots.k > 0 ? dist2(list.slot) : T(0), T(args_.power), T(args_.eps)};
   }
   Term* begin() const { return terms_.get(); }
   Term* end() const { return end_; }
@@ -46,7 +50,7 @@ template <class T>
 void forward(const Context& context, const InterpolateArgs& args) {
   const int64_t channels = args.channels;
   expect_writes(args.out, args.slots.count * args.slots.queries * channels * sizeof(T));
-  for_each_list(context, args.slots, 10 + channels / 6.0, [&] {
+  for_each_list(context, args.slots, cost::kInterpolateSlot(channels), [&] {
     return [&args, channels, blend = Blend<T>(args)](const List& list) mutable {
       blend.read(list);
       T* const out = static_cast<T*>(args.out) + list.center * channels;
@@ -78,9 +82,9 @@ POINTOPS_INLINE void differentiate_weights(const InterpolateBackwardArgs& args, 
     });
     mean += term.weight * out[term.slot];
   }
+  const InverseDistance<T> rule = blend.weighting(list);
   for (const auto& term : blend) {
-    const T slope = inverse_distance_log_slope(blend.dist2(term.slot), T(args.forward.power));
-    out[term.slot] = (out[term.slot] - mean) * term.weight * slope;
+    out[term.slot] = rule.dist2_gradient(blend.dist2(term.slot), (out[term.slot] - mean) * term.weight);
   }
 }
 
@@ -108,7 +112,7 @@ void backward(const Context& context, const InterpolateBackwardArgs& args) {
     });
   }
   if (!args.grad_dist2 || together) return;
-  for_each_list(context, slots, 30 + channels / 6.0, [&] {
+  for_each_list(context, slots, cost::kDistanceGradientSlot(channels), [&] {
     return [&, blend = Blend<T>(args.forward)](const List& list) mutable {
       blend.read(list);
       differentiate_weights(args, list, blend);

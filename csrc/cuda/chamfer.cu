@@ -117,7 +117,15 @@ struct SumPairs {
 };
 
 SearchArgs nearest(const Clouds& from, const Clouds& to, int64_t* idx, void* dist2) {
-  return {from, to, Pairing{nullptr, 0, 0, 1}, 1, INFINITY, false, false, idx, dist2};
+  SearchArgs args{};
+  args.query = from;
+  args.points = to;
+  args.pairing.taps = 1;
+  args.k = 1;
+  args.radius2 = INFINITY;
+  args.idx = idx;
+  args.dist2 = dist2;
+  return args;
 }
 
 template <class T>

@@ -19,12 +19,15 @@ struct Neighbors {
   const InterpolateArgs& args;
   List list;
   const T* dist2;
+  InverseDistance<T> rule;
   T total;
 
   POINTOPS_DEVICE Neighbors(const InterpolateArgs& args, int64_t query, T total)
-      : args(args), list(args.slots, query), total(total) {
-    dist2 = static_cast<const T*>(args.dist2) + query * args.slots.k;
-  }
+      : args(args),
+        list(args.slots, query),
+        dist2(static_cast<const T*>(args.dist2) + query * args.slots.k),
+        rule(args.slots.k > 0 ? dist2[0] : T(0), T(args.power), T(args.eps)),
+        total(total) {}
   POINTOPS_DEVICE Neighbors(const InterpolateArgs& args, int64_t query) : Neighbors(args, query, 1) {
     T sum = 0;
 #pragma unroll 1
@@ -33,7 +36,7 @@ struct Neighbors {
   }
   POINTOPS_DEVICE Weighted<T> operator[](int64_t j) const {
     const int64_t row = list.row(args.slots, j);
-    return {row, row < 0 ? T(0) : inverse_distance(dist2[j], T(args.power)) / total};
+    return {row, row < 0 ? T(0) : rule.weight(dist2[j]) / total};
   }
 };
 
@@ -124,9 +127,8 @@ struct DistanceGradients {
     }
     for (int64_t j = lane(); j < k; j += kWarp) {
       const T weight = neighbors[j].weight;
-      dots[j] = weight > 0 ? weight * (dots[j] - mean) *
-                                 inverse_distance_log_slope(neighbors.dist2[j], T(args.power))
-                           : T(0);
+      dots[j] =
+          weight > 0 ? neighbors.rule.dist2_gradient(neighbors.dist2[j], weight * (dots[j] - mean)) : T(0);
     }
   }
 };

@@ -12,6 +12,7 @@ import pointops
 from ._shared import check_rank
 
 _MISSING_DISTANCE = 1e5
+_EPS = 1e-8
 
 
 def _ptr(name: str, offset: Tensor) -> Tensor:
@@ -92,5 +93,5 @@ def interpolation(
     """The inverse-distance mean ``(M, C)`` of the ``k`` nearest features. Positions get no gradient."""
     ptr, query_ptr = _ptr("offset", offset), _ptr("new_offset", new_offset)
     return pointops.interpolate(
-        new_xyz.detach(), xyz.detach(), _beside(feat, xyz), k, ptr=ptr, query_ptr=query_ptr
+        new_xyz.detach(), xyz.detach(), _beside(feat, xyz), k, eps=_EPS, ptr=ptr, query_ptr=query_ptr
     )

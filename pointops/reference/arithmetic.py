@@ -12,7 +12,7 @@ def distance2(a: Tensor, b: Tensor) -> Tensor:
     return total
 
 
-def distance_power(dist2: Tensor, power: float) -> Tensor:
-    """``distance ** power``, with a zero gradient at coincident points."""
-    apart = dist2 > 0
-    return torch.where(apart, torch.where(apart, dist2, 1) ** (power / 2), 0.0**power)
+def power_of(base: Tensor, exponent: float) -> Tensor:
+    """``base ** exponent``, with a zero gradient where ``base`` is zero, as at coincident points."""
+    positive = base > 0
+    return torch.where(positive, torch.where(positive, base, 1) ** exponent, 0.0**exponent)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .arithmetic import distance_power
+from .arithmetic import power_of
 from .layout import Batch
 from .neighbors import search
 
@@ -11,7 +11,7 @@ from .neighbors import search
 def _one_way(source: Batch, target: Batch, squared: bool) -> Tensor:
     dist2 = torch.where(source.inside, search(source.points, target.points, 1).dist2[..., 0], 0)
     count = source.inside.sum(-1)
-    mean = (dist2 if squared else distance_power(dist2, 1)).sum(-1) / count.clamp(min=1)
+    mean = (dist2 if squared else power_of(dist2, 0.5)).sum(-1) / count.clamp(min=1)
     return torch.where((count > 0) & (source.points.isfinite().all(-1).sum(-1) == count), mean, torch.nan)
 
 

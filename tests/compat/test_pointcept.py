@@ -85,6 +85,12 @@ def test_interpolation(scene):
     loops.assert_same_with_gradients(actual, torch.stack(expected), [xyz, new_xyz, feat])
 
 
+def test_interpolation_keeps_the_originals_epsilon(device):
+    xyz = torch.tensor([[0.0, 0, 0], [2e-8, 0, 0]], device=device)
+    feat, offset = torch.tensor([[0.0], [4.0]], device=device), torch.tensor([2], device=device)
+    assert pointops.interpolation(xyz, xyz, feat, offset, offset).flatten().tolist() == pytest.approx([1, 3])
+
+
 def test_bad_input_is_named(scene):
     xyz, _, feat, offset, new_offset = scene
     with pytest.raises(ValueError, match="nsample and offset must be given"):

@@ -86,7 +86,7 @@ CALLS = {
     "chamfer": _chamfer,
     "chamfer-euclidean": lambda ops, s: _chamfer(ops, s, squared=False, reduction="none"),
     "interpolate": _interpolate,
-    "interpolate-power": lambda ops, s: _interpolate(ops, s, k=4, power=1.5),
+    "interpolate-power": lambda ops, s: _interpolate(ops, s, k=4, power=1.5, eps=0.1),
     "tube_query": lambda ops, s: tuple(_tubes(ops, s)),
     "tube_group": lambda ops, s: (ops.tube_group(s.video, _tubes(ops, s), s.video_features),),
     "tube_aggregate-mul-sum": lambda ops, s: _aggregate(ops, s, s.video_features),

@@ -58,11 +58,16 @@ def chamfer(x, y, squared=True):
     return distances.min(1).mean() + distances.min(0).mean()
 
 
-def interpolate(query, points, features, k=3, power=1):
+def interpolate(query, points, features, k=3, power=1, eps=0):
     out = np.zeros((len(query), features.shape[1]))
     for m, (idx, found) in enumerate(zip(*neighbors(query, points, k), strict=True)):
         if (idx >= 0).any():
-            weights = 1 / (np.sqrt(found[idx >= 0]) ** power + 1e-8)
+            distance = np.sqrt(found[idx >= 0].astype(np.float64)) + eps
+            if distance.all():
+                logs = -power * np.log(distance)
+                weights = np.exp(logs - logs.max())
+            else:
+                weights = (distance == 0) ** float(power)
             out[m] = np.average(features[idx[idx >= 0]], 0, weights)
     return out
 

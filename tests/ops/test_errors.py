@@ -1,10 +1,11 @@
 """Bad input raises an error of the right type that names the argument and what came."""
 
+import numpy as np
 import pytest
 import torch
 
 import pointops
-from pointops import reference
+from pointops import _C, reference
 
 NAN = float("nan")
 
@@ -146,6 +147,8 @@ def test_mixed_devices(device, op, name):
         ("interpolate", {"k": -1}, "k -1"),
         ("interpolate", {"k": 2**40}, f"k {2**40}"),
         ("interpolate", {"power": NAN}, "power nan"),
+        ("interpolate", {"power": 1e39}, "power 1e+39"),
+        ("interpolate", {"eps": -1}, "eps -1"),
         ("tube_query", {"video": narrower}, "video"),
         ("tube_query", {"kernel": 2}, "kernel 2 odd"),
         ("tube_query", {"kernel": 5}, "kernel 5"),
@@ -203,8 +206,34 @@ def test_bad_types(device, op, changes, words):
     check(device, op, changes, TypeError, words)
 
 
-def test_a_fractional_k_is_refused_by_the_schema(device):
-    check(device, "fps", {"k": 2.5}, TypeError, "'k' int float")
+@pytest.mark.parametrize(
+    ("op", "changes", "words"),
+    [
+        ("fps", {"k": 2.5}, "'k' int float"),
+        ("fps", {"k": 2**70}, f"'k' {2**70}"),
+        ("fps", {"k": [2, 3]}, "'k' Tensor"),
+        ("fps", {"lengths": (10, 10)}, "'lengths' Tensor tuple"),
+        ("knn", {"k": None}, "'k' NoneType"),
+        ("ball_query", {"radius": "1"}, "'radius' float str"),
+        ("ball_query", {"order": 1}, "'order' str int"),
+        ("gather", {"fill": None}, "'fill' NoneType"),
+        ("group", {"features": lambda features: features.cpu().numpy()}, "'features' ndarray"),
+        ("chamfer_distance", {"squared": "no"}, "'squared' bool str"),
+        ("interpolate", {"eps": None}, "'eps' NoneType"),
+        ("tube_query", {"spatial_stride": 2.0}, "'spatial_stride' int float"),
+    ],
+)
+def test_types_that_the_schema_refuses(device, op, changes, words):
+    check(device, op, changes, TypeError, words)
+
+
+@pytest.mark.parametrize("k", [3, np.int32(3), torch.tensor(3)], ids=lambda k: type(k).__name__)
+def test_a_kernels_own_error_is_not_blamed_on_an_argument(device, monkeypatch, k):
+    def fail(*_):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr(_C, "search", fail)
+    check(device, "ball_query", {"k": k, "radius": np.float32(1)}, RuntimeError, "memory")
 
 
 @pytest.mark.cpu_only
