@@ -7,6 +7,7 @@ from .datasets import open_clouds
 from .formats.reading import read_clouds, read_points
 from .inspection import format_inspection, inspect
 from .layouts.recognition import has_split, is_video_benchmark
+from .video.depth import depth_to_points
 
 __all__ = [
     "AugmentConfig",
@@ -14,6 +15,7 @@ __all__ = [
     "Clouds",
     "DataConfig",
     "augment",
+    "depth_to_points",
     "format_inspection",
     "has_split",
     "inspect",

@@ -3,7 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pointops.data import DataConfig, has_split, open_clouds
-from pointops.data.layouts.class_names import SCANOBJECTNN, read_class_names
+from pointops.data.files import natural_key
+from pointops.data.layouts.class_names import MODELNET40, SCANOBJECTNN, read_class_names
+from pointops.data.layouts.recognition import recognise
 
 from tests.data.support import rows, save, write, write_hdf5
 
@@ -132,7 +134,7 @@ BAD_TABLES = {
     "path,label\na.npy,cup\na.npy,mug\n": "lines 2 and 3 disagree",
     "path,label\na.npy,cup\nx/b.npy,Cup\n": "also spelled",
     "path,label\na.npy,cup,large\n": "more cells",
-    "path,label,split\na.npy,cup,holdout\n": "train, val or test",
+    "path,label,split\na.npy,cup,later\n": "train, val or test",
     "path,label,group,split\na.npy,cup,p,train\nx/b.npy,cup,p,test\n": "group 'p' is in train",
     "path,label\na.npy,café\n".encode("latin-1"): "UTF-8",
 }
@@ -149,3 +151,56 @@ def test_class_lists(tmp_path):
     assert read_class_names(write(tmp_path / "a", "cup \r\ncafé\r\n\r\n".encode("utf-16"))) == ["cup", "café"]
     with pytest.raises(ValueError, match="no name twice"):
         read_class_names(write(tmp_path / "a", "cup\ncup\n"))
+
+
+def layout_of(path, **options):
+    return recognise(path, DataConfig(**options), False)
+
+
+def test_names_sort_by_their_numbers():
+    names = ["2", "10", "class2", "class10", "class10b", "cup"]
+    assert sorted(names[::-1], key=natural_key) == names
+
+
+def test_runs_and_features_inside_the_data_are_not_clouds(tmp_path):
+    fill(tmp_path, "runs/first/metrics.csv", "runs/.second.partial/metrics.csv", "set/ShapeNet-55/unused.npy")
+    for name in ("config.yaml", "model.safetensors"):
+        write(tmp_path / "runs/first" / name, "")
+    np.savez(tmp_path / "out.npz", features=np.ones((2, 8)), names=["a", "b"])
+    assert [Path(source.path).name for source in layout_of(tmp_path).sources] == ["unused.npy"]
+    assert layout_of(tmp_path).ignored == [str(tmp_path / "out.npz"), str(tmp_path / "runs/first")]
+    with pytest.raises(ValueError, match="is a run"):
+        layout_of(tmp_path / "runs/first")
+    fill(tmp_path, "set/shapenet_pc/026-a.npy")
+    for split in ("train", "test"):
+        write(tmp_path / f"set/ShapeNet-55/{split}.txt", "026-a.npy")
+    assert (layout_of(tmp_path).name, layout_of(tmp_path).up) == ("ShapeNet55", "y")
+
+
+def test_cc3d_has_no_classes(tmp_path):
+    names = ["test/batch_01/a1/a1.stl", "train/batch_01/b2/b2.stl", "train/batch_02/c3/c3.stl"]
+    fill(tmp_path, *names)
+    assert [source[1:3] for source in layout_of(tmp_path).sources] == [("test", None), *[("train", None)] * 2]
+    assert layout_of(tmp_path / "test").sources[0].label is None
+
+
+@pytest.mark.parametrize(
+    ("points", "thin_axis", "up"),
+    [(2048, 1, "y"), (2048, 2, "z"), (64, 1, "y"), (2048, None, "y"), (64, None, None)],
+)
+def test_modelnets_up_axis_is_seen_in_its_airplanes(tmp_path, rng, points, thin_axis, up):
+    shapes = rng.normal(size=(16, points, 3)) * [0.2 if axis == thin_axis else 1 for axis in range(3)]
+    write_hdf5(tmp_path / "ply_data_train0.h5", shapes, np.full((16, 1), 8 if thin_axis is None else 0))
+    assert layout_of(tmp_path).up is None
+    write(tmp_path / "shape_names.txt", "\n".join(MODELNET40))
+    assert layout_of(tmp_path).up == layout_of(tmp_path / "ply_data_train0.h5").up == up
+
+
+def test_only_modelnets_own_meshes_are_known_to_be_z_up(tmp_path):
+    fill(tmp_path, "night_stand/train/night_stand_0001.off", "bed/test/bed_0516.off")
+    assert layout_of(tmp_path).up == "z"
+    table = write(tmp_path / "t.csv", "path,label\nbed_0516,soft\n")
+    assert layout_of(tmp_path, labels=str(table)).up == "z"
+    table.unlink()
+    fill(tmp_path, "bed/test/mine.off")
+    assert layout_of(tmp_path).up is None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..config import DataConfig, option
 from ..errors import blame
-from ..formats.text import read_list
+from ..formats.text import file_statements, read_list
 from .class_names import read_class_names
 from .sources import Layout, Source
 
@@ -30,7 +30,7 @@ def scanobjectnn(root: Path, folders: list[str], files: list[str], config: DataC
             paths = {split: place / (start + end) for split, start in SCANOBJECTNN_FILES.items()}
             sources = [Source(str(path), split) for split, path in paths.items() if path.exists()]
             if sources and place.name.endswith("_nobg") == no_background:
-                variants[variant] = Layout(f"ScanObjectNN, {variant}", sources, stored_labels=True)
+                variants[variant] = Layout(f"ScanObjectNN, {variant}", sources, stored_labels=True, up="y")
     if not variants and sum(name.startswith(SCANOBJECTNN_FILES["train"]) for name in files) > 1:
         raise ValueError(
             f"{root} holds several ScanObjectNN variants, and none of the three usual ones; name one file"
@@ -52,7 +52,8 @@ def modelnet_text(root: Path, folders: list[str], files: list[str], config: Data
             classes = read_class_names(names) if names.exists() else None
             if classes and (unknown := {source.label for source in sources}.difference(classes)):
                 raise ValueError(f"{names} lacks the class {unknown.pop()}")
-            variants[variant] = Layout(f"{variant.replace('modelnet', 'ModelNet')}, text", sources, classes)
+            title = f"{variant.replace('modelnet', 'ModelNet')}, text"
+            variants[variant] = Layout(title, sources, classes, up="y", options=_normal_columns(sources[0]))
     return _pick(root, variants, config)
 
 
@@ -67,7 +68,16 @@ def shapenet55(root: Path, folders: list[str], files: list[str], config: DataCon
         for split in _SPLITS
         for name in _listed(lists / f"{split}.txt")
     ]
-    return Layout("ShapeNet55", sources)
+    return Layout("ShapeNet55", sources, up="y")
+
+
+def _normal_columns(source: Source) -> dict[str, list[str]]:
+    """Copies of ModelNet's text form often have x, y and z alone."""
+    try:
+        first = next(file_statements(Path(source.path)), "")
+    except (OSError, ValueError):
+        return {}  # reading will report it
+    return {"column_names": ["x", "y", "z", "nx", "ny", "nz"]} if first.count(",") == 5 else {}
 
 
 def _listed(file: Path) -> list[str]:

@@ -1,133 +1,184 @@
-"""Users' own folders: splits and classes from the names of subfolders."""
+"""Users' own folders: splits and classes from the names of subfolders and files."""
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from ..config import DataConfig, option
-from ..errors import blame
-from ..files import listing, may_matter, normalise, point_files, suffix, walk
+from ..files import UNLABELLED, is_unlabelled, listing, may_matter, natural_key, normalise, suffix
 from ..formats import PARSERS, arrays
-from ..video.depth_benchmarks import MSR_NAME
-from ..video.frames import frame_names
+from . import label_files, split_lists
+from .contents import find_contents
+from .named_splits import Folder, file_splits, folder_splits
 from .sources import Layout, Source
+from .split_names import SplitNames, compare, mentions, settle, split_named
 
-_SPLIT_WORD = re.compile(
-    r"(?<![a-z])(train|test|val)(?:ing|id|idation)?(?:[-_ ]?(?:set|data))?(?![a-z])", re.I
+_CC3D_BATCH = re.compile(r"batch_\d\d")
+_FOLD = re.compile(r"(fold|split)[-_ ]?\d+", re.IGNORECASE)
+_IF_NO_SPLIT = (
+    "If a name only looks like a split, move all training data into one subfolder called train, or give "
+    f"the splits in {option('labels')}"
 )
-_UNLABELLED = ("unlabelled", "unlabeled")
-# Clearly 3D data, so passing over them would be a silent loss: they are listed as problems instead.
-_UNSUPPORTED = (".e57", ".glb", ".gltf", ".fbx", ".dae", ".3mf", ".ptx", ".step", ".stp", ".vtk", ".vtp")
-
-
-def split_named(word: str) -> str | None:
-    match = _SPLIT_WORD.fullmatch(word)
-    return match[1].lower() if match else None
 
 
 def is_test_split(path: Path) -> bool:
-    """Whether a path given by itself, perhaps by a shell pattern, is the test part of a dataset."""
-    if not path.is_dir():
-        return _split_of_file(path.name) == "test"
-    return split_named(path.name) == "test" and "train" in map(split_named, listing(path.parent)[0])
+    """Whether a path given by itself, perhaps by a shell pattern, is or lies in a dataset's test part."""
+    if suffix(path.name) in arrays.HDF5_SUFFIXES and mentions(path.name) == {"test"}:
+        return True
+    above = path.parents[: 1 if path.is_dir() else 2]  # test/chair/a.ply
+    return _is_test(path, also_in_doubt=True) or any(
+        _is_test(folder, also_in_doubt=False) for folder in above
+    )
 
 
-def _split_of_file(name: str, suffixes: tuple[str, ...] = arrays.HDF5_SUFFIXES) -> str | None:
-    word = suffix(name) in suffixes and _SPLIT_WORD.search(name)
-    return word[1].lower() if word else None
+def _is_test(path: Path, also_in_doubt: bool) -> bool:
+    if not mentions(path.name) & {"test", "eval"}:
+        return False
+    verdict = _beside(path.parent, path.is_dir(), path.parent.stat().st_mtime_ns)
+    if also_in_doubt and path.name in verdict.doubtful:
+        return True
+    splits = verdict.splits.values()
+    return "train" in splits and settle(verdict.splits.get(path.name), splits) == "test"
 
 
-def folder_layout(root: Path, config: DataConfig, video: bool) -> Layout:
-    found, ignored = _find(root, config, video)
+@lru_cache(8)  # a shell pattern gives thousands of files of one folder
+def _beside(folder: Path, of_folders: bool, modified: int) -> SplitNames:
+    folders, files = listing(folder)
+    return compare(folders) if of_folders else file_splits(files)
+
+
+def folder_layout(root: Path, config: DataConfig, video: bool, table_has_splits: bool = False) -> Layout:
+    found, ignored, frame_folders = find_contents(root, config, video)
+    lists = [] if table_has_splits else split_lists.find_lists(found, ignored)
+    found, ignored = _without(found, lists), _without(ignored, lists)
+    end = None if video else label_files.label_suffix(config)
+    matched: dict[str, str] = {}
+    no_classes: set[str] = set()
+    if end:
+        found, labels = label_files.set_labels_apart(root, found, ignored, end)
+        matched, replaced = label_files.match_labels(
+            found, labels or label_files.labels_around(root, end), end
+        )
+        ignored = _without(list(dict.fromkeys(ignored + labels)), list(matched.values()))
+        no_classes = replaced if len(replaced) == 1 else set()
     if not found:
-        raise ValueError(f"{root} holds no file that ends in {', '.join([*PARSERS, *['.png'] * video])}")
-    start = len(os.path.join(root, ""))
-    parts = sorted((path[start:].split(os.sep), path) for path in found)
-    folders = sorted({tuple(names[:-1]) for names, _ in parts})
-    splits, rests = _cut_splits(folders)
-    # A lone folder around all the class folders is not a class.
-    while all(len(rest) > 1 for rest in rests) and len({rest[0] for rest in rests}) == 1:
-        rests = [rest[1:] for rest in rests]
-    labels = [normalise(rest[0]) if rest and rest[0].lower() not in _UNLABELLED else None for rest in rests]
-    meaning = dict(zip(folders, zip(splits, labels, strict=True), strict=True))
+        suffixes = [*PARSERS, ".png", ".mat"] if video else PARSERS
+        raise ValueError(f"{root} holds no file that ends in {', '.join(suffixes)}")
 
-    # A lone test.npy is more likely a trial than a split.
-    paired = {"train", "test"} <= {_split_of_file(names[-1], arrays.SUFFIXES) for names, _ in parts}
-    named = arrays.SUFFIXES if paired else arrays.HDF5_SUFFIXES
-    sources = []
-    for names, path in parts:
-        split, label = meaning[tuple(names[:-1])]
-        sources.append(Source(path, split or _split_of_file(names[-1], named), label))
-    if any(source.split for source in sources) and not config.labels:
-        sources = [source if source.split else _outside_splits(root, source) for source in sources]
-    kind = "class folders" if any(labels) else "folder"
+    sources, doubtful = _name_sources(root, found, no_classes)
+    if lists:
+        sources = split_lists.apply_lists(sources, lists, root, config)
+    splits = {source.split for source in sources}
+    if not table_has_splits:
+        if not lists:
+            _refuse_doubt(root, sources, doubtful)
+        if splits <= {None, "train"}:
+            split_lists.refuse_unread_splits(ignored)
+    if "eval" in splits:
+        sources = [source._replace(split=settle(source.split, splits)) for source in sources]
+    if any(splits) and not config.labels:
+        sources = [source if source.split else _outside_splits(root, source, sources) for source in sources]
+    if end:
+        sources = label_files.attach_labels(sources, matched, end, root, config)
+
+    kind = "class folders" if any(source.label for source in sources) else "folder"
     layout = Layout(
         f"{kind} of {'videos' if video else 'clouds'}", sources, None, ignored, stored_labels=True
     )
-    if notes := [path[start:] for path in ignored if may_matter(os.path.basename(path))]:
-        layout.note = f"not reading {', '.join(notes[:3])}{' and others' * (len(notes) > 3)}, taken for notes"
-        layout.note += (
-            "" if config.labels else f"; a table of labels or splits is given with {option('labels')}"
-        )
+    if lists:
+        layout.add_note(f"taking splits from {_some(root, lists)}")
+    if notes := [path for path in ignored if may_matter(os.path.basename(path))]:
+        layout.add_note(f"not reading {_some(root, notes)}, taken for notes")
+        if not config.labels:
+            layout.add_note(f"a table of labels or splits is given with {option('labels')}")
+    if not config.labels:
+        _note_choices(layout, root, frame_folders)
     return layout
 
 
-def _outside_splits(root: Path, source: Source) -> Source:
-    if any(part.lower() in _UNLABELLED for part in Path(source.path).relative_to(root).parent.parts):
+def _name_sources(root: Path, found: list[str], no_classes: set[str]) -> tuple[list[Source], list[str]]:
+    """The sources with the splits and classes that their paths give, and the names that are in doubt."""
+    start = len(os.path.join(root, ""))
+    parts = sorted((path[start:].split(os.sep), path) for path in found)
+    splits, rests, doubtful = folder_splits(root, sorted({tuple(names[:-1]) for names, _ in parts}))
+    classes = _classes([tuple(name for name in rest if name not in no_classes) for rest in rests.values()])
+    labels = dict(zip(rests, classes, strict=True))
+
+    by_name: dict[str, str] = {}
+    if set(splits.values()) <= {None, "train"}:
+        by_name, doubtful_files = file_splits([names[-1] for names, _ in parts])
+        if None in splits.values():
+            doubtful += doubtful_files
+        elif len(set(by_name.values())) < 2:  # a folder called train outranks all but a pair of names
+            by_name = {}
+    sources = []
+    for names, path in parts:
+        folder = tuple(names[:-1])
+        sources.append(Source(path, by_name.get(names[-1]) or splits[folder], labels[folder]))
+    return sources, doubtful
+
+
+def _classes(folders: list[Folder]) -> list[str | None]:
+    # A lone folder around all the class folders is not a class.
+    while all(len(folder) > 1 for folder in folders) and len({folder[0] for folder in folders}) == 1:
+        if _CC3D_BATCH.fullmatch(folders[0][0]):
+            break
+        folders = [folder[1:] for folder in folders]
+    if all(len(folder) > 1 and _CC3D_BATCH.fullmatch(folder[0]) for folder in folders):
+        return [None for _ in folders]
+    return [
+        normalise(folder[0]) if folder and folder[0].lower() not in UNLABELLED else None for folder in folders
+    ]
+
+
+def _refuse_doubt(root: Path, sources: list[Source], doubtful: list[str]) -> None:
+    if doubtful:
+        examples = {frozenset(mentions(name)): name for name in reversed(doubtful)}
+        raise ValueError(
+            f"{root} holds {' and '.join(sorted(examples.values()))}, which may or may not be splits. If "
+            f"they are, sort them into folders called train and test. {_IF_NO_SPLIT}"
+        )
+    labels = sorted({source.label for source in sources if source.label}, key=natural_key)
+    if len(labels) > 1 and all(map(_FOLD.fullmatch, labels)):
+        raise ValueError(
+            f"{root} holds {labels[0]} and {labels[1]}, which look like folds and not like classes; give "
+            f"one of them, or give the splits in {option('labels')}"
+        )
+
+
+def _outside_splits(root: Path, source: Source, sources: list[Source]) -> Source:
+    if is_unlabelled(source.path, root):
         return source._replace(split="train")
+    other = next(other for other in sources if other.split)
     raise ValueError(
-        f"{root} has train or test files, but {source.path} is in neither split; move it, or give the "
-        f"splits in {option('labels')}"
+        f"{root} has train or test files, such as {os.path.relpath(other.path, root)}, but {source.path} is "
+        f"in neither split; move it into one. {_IF_NO_SPLIT}"
     )
 
 
-def _cut_splits(folders: list[tuple[str, ...]]) -> tuple[list[str | None], list[tuple[str, ...]]]:
-    """Each folder's split, and its path without that part.
-
-    A level at which every folder names a split decides, so a class may be called "train".
-    """
-    levels = [[i for i, part in enumerate(folder) if split_named(part)] for folder in folders]
-    shared = sorted(set(levels[0]).intersection(*levels))
-    splits, rests = [], []
-    for folder, own in zip(folders, levels, strict=True):
-        level = next(iter(shared or own), None)
-        splits.append(None if level is None else split_named(folder[level]))
-        rests.append(folder if level is None else folder[:level] + folder[level + 1 :])
-    return splits, rests
-
-
-def _find(root: Path, config: DataConfig, video: bool) -> tuple[list[str], list[str]]:
-    """The paths of clouds or videos, and of the files passed over."""
-    found, ignored = [], []
-    table = config.labels and os.path.abspath(config.labels)
-    for folder, names in walk(str(root)):
-        prefix = os.path.join(folder, "")
-        names = [name for name in names if prefix + name != table]
-        if video:
-            used, are_frames = _video_files(prefix, names, config)
-        else:
-            used = point_files(names) + [name for name in names if suffix(name) in _UNSUPPORTED]
-            are_frames = False
-        found += [folder] if are_frames else [prefix + name for name in used]
-        ignored += [prefix + name for name in sorted(set(names).difference(used))]
-    return found, ignored
+def _note_choices(layout: Layout, root: Path, frame_folders: set[str]) -> None:
+    """Say which classes sound like splits, and where folders of clouds may have been taken for videos."""
+    labels = {source.label for source in layout.sources if source.label and source.split in (None, "train")}
+    if odd := sorted((label for label in labels if mentions(label) - {"train"}), key=natural_key):
+        layout.add_note(f"taking {', '.join(odd[:3])} for a class, not for a split")
+    videos = [
+        source.path
+        for source in layout.sources
+        if source.path in frame_folders
+        for name in [os.path.basename(source.path)]
+        if source.path == str(root) or split_named(name) or not (source.label or re.search(r"\d", name))
+    ]
+    if videos:
+        where = "this folder" if videos == [str(root)] else f"each of the folders {_some(root, videos)}"
+        layout.add_note(f"taking the files of {where} for the frames of one video, not for separate clouds")
 
 
-def _video_files(prefix: str, names: list[str], config: DataConfig) -> tuple[list[str], bool]:
-    """The files of a folder that belong to videos, and whether they are the frames of a single one."""
-    if videos := [name for name in names if MSR_NAME.fullmatch(name)]:
-        return videos, False
-    used = frame_names(names)
-    return used, bool(used) and not _are_videos(prefix, used, config)
+def _without(paths: list[str], others: list[str]) -> list[str]:
+    unwanted = set(others)
+    return [path for path in paths if path not in unwanted]
 
 
-def _are_videos(prefix: str, names: list[str], config: DataConfig) -> bool:
-    """Whether a folder's files are whole videos rather than frames. Its first readable array tells."""
-    for name in names:
-        if suffix(name) in arrays.SUFFIXES:
-            try:
-                with blame(name), arrays.open_array(Path(prefix + name), config) as (array, _):
-                    return arrays.rank(array) > 2
-            except ValueError:
-                continue  # parsing will report it
-    return False
+def _some(root: Path, paths: list[str]) -> str:
+    names = ", ".join(os.path.relpath(path, root) for path in paths[:3])
+    return f"{names} and others" if len(paths) > 3 else names

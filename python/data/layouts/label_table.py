@@ -3,8 +3,7 @@
 import csv
 import logging
 import os
-import re
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,16 +11,12 @@ from ..config import DataConfig
 from ..errors import blame
 from ..files import normalise
 from ..formats.text import read_lines
-from .folders import split_named
+from . import table_columns as columns
+from .finding import Finder
 from .sources import Layout, Source
 
 log = logging.getLogger(__name__)
-_COLUMNS = {  # each with its other names, the best first
-    "path": ("path", "filepath", "filename", "file", "video"),
-    "label": ("label", "class", "classname", "category"),
-    "group": ("group", "groupid", "subject"),
-    "split": ("split", "set", "subset"),
-}
+MAX_SPACED_COLUMNS = 4  # a longer line with spaces between its words is a title
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null")
 
 
@@ -33,43 +28,77 @@ class Row(NamedTuple):
     split: str | None
 
 
-def apply_labels(layout: Layout, root: Path, config: DataConfig) -> Layout:
-    """The same files, labelled by the table alone. A group goes wholly to one split."""
+class Table(NamedTuple):
+    path: Path
+    rows: list[Row]
+    has_labels: bool
+    has_splits: bool
+    note: str
+
+
+def read_table(config: DataConfig) -> Table:
     table = Path(os.path.abspath(str(config.labels)))
     if not table.exists():
         raise FileNotFoundError(f"{table}: no such file")
     with blame(table):
-        rows = _match(list(_read_rows(table)), layout.sources, [root, table.parent], config.skip_bad)
+        header, lines = _read_lines(table)
+        split_columns = columns.split_columns(header, lines)
+        splits = columns.read_splits(header, lines, split_columns)
+        path, label = columns.path_column(header), columns.label_column(header)
+        group = columns.group_column(header, split_columns)
+    rows = []
+    for (number, cells), split in zip(lines, splits, strict=True):
+        name, own_label, own_group = (None if i is None else cells[i] for i in (path, label, group))
+        rows.append(Row(number, name or "", own_label, own_group, split))
+    note = ""
+    if group is not None and (
+        header[group].lower() != "group" or sum(map(columns.is_group_column, header)) > 1
+    ):
+        note = f"taking groups from the column '{header[group]}'"
+    return Table(table, rows, label is not None, any(splits), note)
+
+
+def apply_table(layout: Layout, table: Table, root: Path, config: DataConfig) -> Layout:
+    """The same files, labelled by the table alone if it has labels. A group goes wholly to one split."""
+    with blame(table.path):
+        rows = _match(table.rows, layout.sources, [root, table.path.parent], config.skip_bad)
         _check_spelling(rows)
         group_splits = _group_splits(rows, layout.sources)
     sources = []
     for source in layout.sources:
         row = rows.get(source.path, Row(0, "", None, None, None))
         split = group_splits.get(row.group) or row.split or source.split
-        sources.append(source._replace(split=split, label=row.label, group=row.group or source.group))
+        label = row.label if table.has_labels else source.label
+        sources.append(source._replace(split=split, label=label, group=row.group or source.group))
     held_out = any(source.split in ("test", "val") for source in sources)
     sources = [source._replace(split=source.split or "train" if held_out else None) for source in sources]
-    return Layout(f"{layout.name}, labelled by {table.name}", sources, None, layout.ignored, note=layout.note)
+    layout = replace(layout, sources=sources)
+    if table.has_labels:
+        layout.name += f", labelled by {table.path.name}"
+        layout.classes, layout.stored_labels = None, False
+    if table.note:
+        layout.add_note(table.note)
+    return layout
 
 
-def _read_rows(table: Path) -> Iterator[Row]:
-    lines = read_lines(table)
-    start, separator, header = _find_header(lines)
-    columns = _columns(header)
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+def _read_lines(table: Path) -> tuple[list[str], list[columns.Line]]:
+    """The header, and the lines below it that hold data."""
+    text = read_lines(table)
+    start, separator, header = _find_header(text)
+    path = columns.path_column(header)
+    reader = csv.reader(text[start + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+    lines = []
     for raw in reader:
-        cells, line = [normalise(cell) for cell in raw], start + 1 + reader.line_num
+        cells, number = [normalise(cell) for cell in raw], start + 1 + reader.line_num
         if not any(cells) or cells == header or cells[0].startswith("# "):
             continue
         if any(cells[len(header) :]):
             raise ValueError(
-                f"line {line} has more cells than the header; quote those that hold '{separator}'"
+                f"line {number} has more cells than the header; quote those that hold '{separator}'"
             )
-        path, *rest = (cells[i] if i is not None and i < len(cells) else "" for i in columns)
-        label, group, split = (None if cell.lower() in _NOTHING else cell for cell in rest)
-        if split and not split_named(split):
-            raise ValueError(f"line {line}: the split must be train, val or test, got '{split}'")
-        yield Row(line, path.replace("\\", "/"), label, group, split and split_named(split))
+        values = [None if cell.lower() in _NOTHING and i != path else cell for i, cell in enumerate(cells)]
+        lines.append(columns.Line(number, values + [None] * (len(header) - len(values))))
+    return header, lines
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
@@ -80,31 +109,26 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
                 normalise(cell)
                 for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             ]
-            if None not in _columns(header)[:2] and (separator != " " or len(header) <= len(_COLUMNS)):
+            if (separator != " " or len(header) <= MAX_SPACED_COLUMNS) and _is_header(header):
                 return i, separator, header
     raise ValueError("expected a header line with the columns path and label, and optionally group and split")
 
 
-def _columns(header: list[str]) -> list[int | None]:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-    chosen = [next((name for name in spellings if name in names), None) for spellings in _COLUMNS.values()]
-    if twice := [name for name in chosen if name and names.count(name) > 1]:
-        raise ValueError(f"the header has two columns called {twice[0]}")
-    return [names.index(name) if name else None for name in chosen]
+def _is_header(cells: list[str]) -> bool:
+    """Labels may be left out only if no column could be theirs under another title."""
+    if (path := columns.path_column(cells)) is None:
+        return False
+    others = [cell for i, cell in enumerate(cells) if cell and i != path]
+    divides = [columns.is_split_column(cell) or columns.is_group_column(cell) for cell in others]
+    return columns.label_column(cells) is not None or (bool(others) and all(divides))
 
 
 def _match(rows: list[Row], sources: list[Source], bases: list[Path], skip: bool) -> dict[str, Row]:
-    """The row of each listed source: by its path from one of the bases, or by a name that no other has."""
-    paths = {normalise(source.path): source.path for source in sources}
-    names: dict[str, list[str]] = {}
-    for key, path in paths.items():
-        for name in {os.path.basename(key), os.path.splitext(os.path.basename(key))[0]}:
-            names.setdefault(name, []).append(path)
-    prefixes = [normalise(str(base)) for base in bases]
+    """The row of each listed source."""
+    finder = Finder(sources)
     matched: dict[str, Row] = {}
     for row in rows:
-        keys = (os.path.normpath(os.path.join(prefix, row.path)) for prefix in prefixes)
-        found = [paths[key] for key in keys if key in paths][:1] or names.get(row.path, [])
+        found = finder.find(row.path, bases)
         if len(found) > 1:
             raise ValueError(
                 f"line {row.line}: '{row.path}' could be {found[0]} or {found[1]}; give its path"

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from ..config import DEFAULTS, DataConfig
-from ..files import listing, point_files
+from ..files import holds_only_runs, listing, point_files, without_features
 from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
-from . import benchmarks, video_benchmarks
+from . import benchmarks, label_files, segmentation_benchmarks, video_benchmarks
 from .folders import folder_layout
-from .label_table import apply_labels
+from .label_table import apply_table, read_table
 from .sources import Layout, Source
+from .up_axis import known_up
 
 Split = Literal["train", "val", "test", "all"]
 PathLike = str | os.PathLike[str]
@@ -24,9 +26,21 @@ def recognise(data: PathLike, config: DataConfig, video: bool) -> Layout:
     if not video and _is_benchmark_video(path):
         raise ValueError(f"{path} is a video, but single clouds are expected here")
     if not path.is_dir() or _is_benchmark_video(path):
-        return Layout("video" if video else "file", [Source(str(path))], stored_labels=True)
-    layout = _benchmark(path, config, video) or folder_layout(path, config, video)
-    return apply_labels(layout, path, config) if config.labels else layout
+        return _single(path, config, video)
+    table = read_table(config) if config.labels else None
+    layout = _benchmark(path, config, video)
+    if layout is None:
+        layout = folder_layout(path, config, video, table is not None and table.has_splits)
+        layout.up = known_up(layout.sources)
+    return apply_table(layout, table, path, config) if table else layout
+
+
+def _single(path: Path, config: DataConfig, video: bool) -> Layout:
+    sources = [Source(str(path))]
+    if not video and (end := label_files.label_suffix(config)):
+        matched, _ = label_files.match_labels([str(path)], label_files.labels_around(path, end), end)
+        sources = label_files.attach_labels(sources, matched, end, path.parent, config)
+    return Layout("video" if video else "file", sources, stored_labels=True, up=known_up(sources))
 
 
 def has_split(path: PathLike, split: Split, config: DataConfig = DEFAULTS, *, video: bool = False) -> bool:
@@ -49,7 +63,7 @@ def _benchmark(path: Path, config: DataConfig, video: bool) -> Layout | None:
         layout = _video_benchmark(root, folders, files)
         if layout and not video:
             raise ValueError(f"{path} holds the videos of {layout.name}, but single clouds are expected here")
-        for recogniser in () if video else benchmarks.RECOGNISERS:
+        for recogniser in () if video else (*benchmarks.RECOGNISERS, *segmentation_benchmarks.RECOGNISERS):
             layout = layout or recogniser(root, folders, files, config)
         if layout:
             start = len(os.path.join(root, ""))
@@ -69,6 +83,7 @@ def _levels(path: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
     for _ in range(4 if path.is_dir() else 0):
         folders, files = listing(path)
         yield path, folders, files
-        if len(folders) != 1 or point_files(files):
+        inner = list(islice((name for name in folders if not holds_only_runs(path / name)), 2))
+        if len(inner) != 1 or point_files(without_features(path, files)):
             return
-        path /= folders[0]
+        path /= inner[0]

@@ -30,6 +30,9 @@ class Layout:
     options: dict[str, Any] = field(default_factory=dict)  # a benchmark's values for unset reading options
     point_classes: dict[int, str] = field(default_factory=dict)  # a benchmark's names for its point labels
 
+    def add_note(self, note: str) -> None:
+        self.note = f"{self.note}; {note}" if self.note else note
+
     def by_split(self) -> dict[str | None, list[Source]]:
         splits: dict[str | None, list[Source]] = {}
         for source in self.sources:

@@ -1,6 +1,7 @@
 """The layouts and standard splits of the video benchmarks."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..errors import blame
@@ -10,6 +11,7 @@ from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME
 from .class_names import MSR_ACTION3D
 from .sources import Layout, Source
 
+NTU_SETUPS = 17
 NTU_TRAINING_SUBJECTS = (1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38)
 
 
@@ -25,23 +27,31 @@ def msr_action3d(root: Path, folders: list[str], files: list[str]) -> Layout | N
 
 
 def ntu(root: Path, folders: list[str], files: list[str]) -> Layout | None:
-    """The cross-subject split of NTU RGB+D 60, whose archives may each be unpacked into their own folder."""
+    """The cross-subject split of NTU RGB+D 60, without the videos that NTU RGB+D 120 adds."""
     classes = [f"A{number:03}" for number in range(1, 61)]
-    sources = []
+    sources, added = [], 0
+    for folder, match in _ntu_videos(root, folders):
+        setup, subject, action = map(int, match.groups())
+        if setup > NTU_SETUPS or action > len(classes):
+            added += 1
+        else:
+            split = "train" if subject in NTU_TRAINING_SUBJECTS else "test"
+            sources.append(Source(str(folder), split, _class(classes, action, folder), str(subject)))
+    if added and not sources:
+        raise ValueError(
+            f"{root} holds only videos that NTU RGB+D 120 adds; the 60 classes of NTU 60 are read"
+        )
+    note = f"leaving out the videos that NTU RGB+D 120 adds ({added:,})" if added else ""
+    return Layout("NTU RGB+D 60, cross-subject", sources, classes, note=note) if sources else None
+
+
+def _ntu_videos(root: Path, folders: list[str]) -> Iterator[tuple[Path, re.Match[str]]]:
+    """Each archive may be unpacked into its own folder."""
     for name in folders:
         if match := NTU_NAME.fullmatch(name):
-            subject = int(match[2])
-            split = "train" if subject in NTU_TRAINING_SUBJECTS else "test"
-            sources.append(
-                Source(str(root / name), split, _class(classes, int(match[3]), root / name), str(subject))
-            )
-        elif (
-            name.startswith("nturgb")
-            and "masked" in name
-            and (part := ntu(root / name, *listing(root / name)))
-        ):
-            sources += part.sources
-    return Layout("NTU RGB+D 60, cross-subject", sources, classes) if sources else None
+            yield root / name, match
+        elif name.startswith("nturgb") and "masked" in name:
+            yield from _ntu_videos(root / name, listing(root / name)[0])
 
 
 def nvgesture(root: Path, folders: list[str], files: list[str]) -> Layout | None:

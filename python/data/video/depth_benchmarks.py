@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..config import DataConfig
 from ..errors import blame
 from ..formats.text import read_list
 from .depth import read_png
 from .frames import frame_files, read_each
+from .matlab import read_mat
 
 MSR_NAME = re.compile(r"a(\d\d)_s(\d\d)_e\d\d_sdepth\.(?:bin|mat)", re.IGNORECASE)
 NTU_NAME = re.compile(r"S(\d{3})C\d{3}P(\d{3})R\d{3}A(\d{3})")
@@ -19,14 +21,9 @@ SHREC_BOXES = "general_informations.txt"
 Images = tuple[Iterable[np.ndarray], tuple[float, ...]]  # depth images, and fx, fy, cx, cy
 
 
-def read_msr(path: Path) -> Images:
+def read_msr(path: Path, config: DataConfig) -> Images:
     if path.suffix.lower() == ".mat":
-        from scipy.io import loadmat
-
-        depth = loadmat(path, variable_names=["depth"]).get("depth")
-        if depth is None or depth.ndim != 3:
-            raise ValueError("expected an array 'depth' of shape (rows, columns, frames)")
-        video = depth.transpose(2, 0, 1)
+        video = read_mat(path, config, "depth")
     else:
         values = np.fromfile(path, "<i4")
         frames, width, height = values[:3].tolist() if len(values) >= 3 else (0, 0, 0)

@@ -1,14 +1,13 @@
 """The files that are the frames of one video."""
 
-import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import blame
 from ..files import listing, point_files, suffix
+from .frame_order import in_order
 
 MAX_FRAMES = 50_000
 
@@ -23,17 +22,12 @@ def frame_names(names: list[str]) -> list[str]:
 
 
 def frame_files(folder: Path) -> list[Path]:
-    """In the order of their numbers: 2 before 10, and 0.25 before 0.5."""
+    """In the order of their numbers: 2 before 10, 0.25 before 0.5, and v1.2 before v1.10."""
     names = frame_names(listing(folder)[1])
     check_length(len(names))
     if len(kinds := sorted({suffix(name) for name in names})) != 1:
         raise ValueError(f"expected frames of one format, got {' and '.join(kinds) or 'none'}")
-    return sorted((folder / name for name in names), key=_numbers)
-
-
-def _numbers(file: Path) -> list[str | Decimal]:
-    parts = re.split(r"(\d+(?:\.\d+)?)", file.stem.lower())
-    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+    return [folder / name for name in in_order(names)]
 
 
 def read_each(files: list[Path], read: Callable[[Path], np.ndarray]) -> Iterator[np.ndarray]:

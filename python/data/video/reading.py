@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..config import DataConfig, option
+from ..config import DEFAULTS, DataConfig, option
 from ..files import suffix
 from ..formats import arrays, parse
 from ..formats.geometry import Geometry, finite
 from ..formats.meshes import sample_surface
 from ..formats.reading import Sample
-from ..sampling import thin
 from . import depth_benchmarks
-from .depth import pixels, read_png
+from .depth import back_project, check_axis_order, check_fit, pixels, read_png
 from .frames import check_length, frame_files, read_each
+from .matlab import read_mat
+from .thinning import join_frames
 
 
 def read_videos(path: Path, config: DataConfig, span: tuple[int, int] | None = None) -> Iterator[Sample]:
@@ -27,11 +29,15 @@ def read_videos(path: Path, config: DataConfig, span: tuple[int, int] | None = N
     elif path.name == depth_benchmarks.NVGESTURE_NAME:
         yield _from_depth(*depth_benchmarks.read_nvgesture(path, span), config)
     elif depth_benchmarks.MSR_NAME.fullmatch(path.name):
-        yield _from_depth(*depth_benchmarks.read_msr(path), config)
-    elif path.suffix.lower() in arrays.SUFFIXES:
+        yield _from_depth(*depth_benchmarks.read_msr(path, config), config)
+    elif suffix(path.name) == ".mat":
+        yield _from_depth_array(read_mat(path, config), config)
+    elif suffix(path.name) in arrays.SUFFIXES:
         yield from _read_array(path, config)
     else:
-        raise ValueError(f"a video is a folder of frames or an array in a {', '.join(arrays.SUFFIXES)} file")
+        raise ValueError(
+            f"a video is a folder of frames or an array in a {', '.join(arrays.SUFFIXES)} or .mat file"
+        )
 
 
 def _read_folder(folder: Path, config: DataConfig) -> Sample:
@@ -51,8 +57,10 @@ def _read_array(path: Path, config: DataConfig) -> Iterator[Sample]:
         if arrays.rank(array) == 3:
             check_length(len(array))
             if array.ndim == 3 and array.shape[2] > arrays.MAX_COLUMNS and not config.xyz_columns:
-                yield _from_depth(array, (), config)
+                yield _from_depth_array(array, config)
             else:
+                if array.ndim == 3 and config.intrinsics and "intrinsics" not in config.inherited:
+                    check_axis_order(array.shape, config.intrinsics)  # few frames, in the last axis
                 yield _from_points(arrays.unstack(array, config), config)
         elif arrays.rank(array) == 4 and len(array):
             check_length(array.shape[1])
@@ -65,23 +73,29 @@ def _read_array(path: Path, config: DataConfig) -> Iterator[Sample]:
 
 
 def _from_points(frames: Iterable[np.ndarray], config: DataConfig) -> Sample:
-    return _collect(map(finite, frames), config)
+    return join_frames((Sample(points, len(points)) for points in map(finite, frames)), config)
 
 
-def _from_depth(images: Iterable[np.ndarray], intrinsics: tuple[float, ...], config: DataConfig) -> Sample:
-    if not (intrinsics := tuple(config.intrinsics or intrinsics)):
+def _from_depth_array(array: Any, config: DataConfig) -> Sample:
+    if config.intrinsics:
+        check_fit(array.shape, config.intrinsics)
+    return _from_depth(array, (), config)
+
+
+def _from_depth(
+    images: Iterable[np.ndarray], own_intrinsics: tuple[float, ...], config: DataConfig
+) -> Sample:
+    """A benchmark has its own camera and unit, which outrank those taken over from a run on other files."""
+    outranked = config.inherited if own_intrinsics else ()
+    intrinsics = own_intrinsics if "intrinsics" in outranked else config.intrinsics or own_intrinsics
+    scale = DEFAULTS.depth_scale if "depth_scale" in outranked else config.depth_scale
+    limits = None if "depth_range" in outranked else config.depth_range
+    if not intrinsics:
         raise ValueError(f"depth images need their camera: set {option('intrinsics')} to [fx,fy,cx,cy]")
-    frames = (pixels(image, config.depth_scale, config.depth_range) for image in images)
-    return _collect(frames, config)._replace(camera=(*intrinsics, config.depth_scale))
-
-
-def _collect(frames: Iterable[np.ndarray], config: DataConfig) -> Sample:
-    rng, kept, stored = np.random.default_rng(0), [], 0
-    for frame in frames:
-        kept.append(thin(frame, config.frame_points, rng))
-        stored += len(frame)
-        check_length(len(kept))
-    if not stored:
-        within = f" within {option('depth_range')}" if config.depth_range else ""
-        raise ValueError(f"no frame has a point{within}")
-    return Sample(np.concatenate(kept), stored, counts=tuple(map(len, kept)))
+    if config.channels:
+        raise ValueError(f"depth images have no channel {config.channels[0]}, only x, y and z")
+    frames = (pixels(image, scale, limits) for image in images)
+    video = join_frames((Sample(found, len(found)) for found in frames), config, (*intrinsics, scale))
+    if video.points.dtype == np.uint16:
+        return video
+    return video._replace(points=np.ascontiguousarray(back_project(video.points, video.camera)), camera=())
