@@ -133,6 +133,7 @@ BAD_TABLES = {
     "path,label\nb.npy,cup\n": "could be",
     "path,label\na.npy,cup\na.npy,mug\n": "lines 2 and 3 disagree",
     "path,label\na.npy,cup\nx/b.npy,Cup\n": "also spelled",
+    "path,label,group\na.npy,cup,7\nx/b.npy,cup,07.0\n": "group '07.0' is also spelled '7'",
     "path,label\na.npy,cup,large\n": "more cells",
     "path,label,split\na.npy,cup,later\n": "train, val or test",
     "path,label,group,split\na.npy,cup,p,train\nx/b.npy,cup,p,test\n": "group 'p' is in train",
@@ -159,7 +160,7 @@ def layout_of(path, **options):
 
 def test_names_sort_by_their_numbers():
     names = ["2", "10", "class2", "class10", "class10b", "cup"]
-    assert sorted(names[::-1], key=natural_key) == names
+    assert sorted(set(names), key=natural_key) == names
 
 
 def test_runs_and_features_inside_the_data_are_not_clouds(tmp_path):

@@ -3,6 +3,7 @@
 import csv
 import logging
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -149,9 +150,10 @@ def _check_spelling(rows: dict[str, Row]) -> None:
     for column in ("label", "group"):
         spellings: dict[str, str] = {}
         for row in rows.values():
-            if (name := getattr(row, column)) and (
-                other := spellings.setdefault(name.casefold().rstrip("."), name)
-            ) != name:
+            if not (name := getattr(row, column)):
+                continue
+            key = re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name.casefold().rstrip("."))  # 7, 07 and 7.0 are one
+            if (other := spellings.setdefault(key, name)) != name:
                 raise ValueError(
                     f"line {row.line}: the {column} '{name}' is also spelled '{other}'; choose one"
                 )

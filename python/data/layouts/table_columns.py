@@ -87,20 +87,20 @@ def read_splits(header: list[str], lines: list[Line], columns: list[int]) -> lis
 
 
 def _read_column(title: str, column: int, lines: list[Line]) -> list[str | None]:
-    flag = _flag(title)
+    flag = None if _squash(title).endswith("valid") else _flag(title)  # is_valid may say that a file is sound
+    expected = "yes or no" if flag else "train, val or test"
     meanings: dict[str | None, str | None] = {None: None}
     for number, cells in lines:
         if (cell := cells[column]) is None or cell in meanings:
             continue
-        # is_valid may as well say that a file is sound.
-        if flag and cell.lower() in _YES + _NO and not _squash(title).endswith("valid"):
+        if flag and cell.lower() in _YES + _NO:
             meanings[cell] = flag if cell.lower() in _YES else None
         elif split := split_named(cell):
             meanings[cell] = split
         else:
             raise ValueError(
-                f"line {number}: the column '{title}' must hold train, val or test, got '{cell}'; give "
-                "those in a column 'split', or rename this one if it does not divide the data"
+                f"line {number}: the column '{title}' must hold {expected}, got '{cell}'; give the splits in "
+                "a column 'split', or rename this one if it does not divide the data"
             )
     return [meanings[line.cells[column]] for line in lines]
 
