@@ -4,7 +4,7 @@ from .augment import AugmentConfig, augment
 from .clouds import Clips, Clouds
 from .config import DataConfig
 from .datasets import open_clouds
-from .formats.reading import read_clouds, read_points
+from .formats.reading import read_cloud, read_clouds, read_points
 from .inspection import format_inspection, inspect
 from .layouts.recognition import has_split, is_video_benchmark
 
@@ -19,6 +19,7 @@ __all__ = [
     "inspect",
     "is_video_benchmark",
     "open_clouds",
+    "read_cloud",
     "read_clouds",
     "read_points",
 ]

@@ -1,159 +1,195 @@
-"""PLY: text or either byte order, with elements in any order and faces of any size."""
+"""PLY: text or either byte order, with elements in any order, faces of any size, and triangle strips."""
 
 import io
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
 from ..config import DataConfig
-from .geometry import NO_FACES, Geometry, check_count, check_end, named_columns
-from .text import face_rows, point_rows, statements, take
+from .columns import named_columns
+from .fields import (
+    NORMAL,
+    RGB,
+    Wanted,
+    field_columns,
+    field_values,
+    find,
+    make_room_for_label,
+    stored_values,
+    unit_color,
+)
+from .geometry import Geometry, as_float, check_count, check_end
+from .ply_elements import TYPES, BinaryRows, Contents, Element, read_header, text_contents
+from .text import Lines, join_faces, with_labels
 
-_NAMES = "char int8 uchar uint8 short int16 ushort uint16 int int32 uint uint32 long int64 ulong uint64"
-_TYPES = dict(zip(_NAMES.split(), "bbBBhhHHiiIIqqQQ", strict=True))
-_TYPES |= {"float16": "e", "float": "f", "float32": "f", "double": "d", "float64": "d"}
-_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-
-
-class Property(NamedTuple):
-    name: str
-    code: str  # as struct and numpy both spell the type
-    length_code: str = ""  # of a list
-
-
-class Element(NamedTuple):
-    name: str
-    rows: int
-    properties: list[Property]
-
-    def coordinates(self) -> list[int]:
-        if any(prop.length_code for prop in self.properties):
-            raise ValueError("vertices with list properties are not supported")
-        return named_columns([prop.name for prop in self.properties])
-
-    def corners(self) -> int:
-        """The position of a face's list of corners."""
-        for i, prop in enumerate(self.properties):
-            if prop.length_code and prop.name in ("vertex_indices", "vertex_index"):
-                return i
-        raise ValueError("its faces have no list called vertex_indices")
+_LABEL = "scalar_label"  # CloudCompare loads properties with this prefix as scalar fields
+_USUAL_TYPES = ("char", "uchar", "short", "ushort", "int", "uint", "float", "double")
+_TYPE_NAMES = {np.dtype(TYPES[name]): name for name in _USUAL_TYPES}
+_BLOCK_ROWS = 2**16
 
 
-def read_ply(path: Path, config: DataConfig) -> Geometry:
+def read_ply(path: Path, config: DataConfig, wanted: Wanted) -> Geometry:
     with open(path, "rb") as stream:
-        order, elements = _header(stream)
-        for element in elements:
+        header = read_header(stream)
+        for element in header.elements:
             check_count(element.rows, path.stat().st_size, f"{element.name} rows")
-        elements = [element for element in elements if element.rows]
-        if order:
-            return _binary(stream.read(), order, elements)
-        with io.TextIOWrapper(stream, "latin-1") as text:
-            return _ascii(statements(text), elements)
+        if not header.order:
+            with io.TextIOWrapper(stream, "latin-1") as text:
+                lines = Lines(text, len(header.lines) + 1)
+                geometry = _geometry(header.elements, wanted, lambda *asked: text_contents(lines, *asked))
+                check_end(lines.statement())
+            return geometry
+        data, position = stream.read(), 0
+
+    def contents(element: Element, scalars: list[int], listed: int | None) -> Contents:
+        nonlocal position
+        rows = BinaryRows(data, position, header.order, element)
+        position = rows.end
+        return rows.contents(scalars, listed)
+
+    geometry = _geometry(header.elements, wanted, contents)
+    check_end(data[position:].strip(b"\0 \r\n"))
+    return geometry
 
 
-def _header(stream: BinaryIO) -> tuple[str, list[Element]]:
-    if stream.readline(16).decode("utf-8-sig", "replace").strip().lower() != "ply":
-        raise ValueError("it does not begin with 'ply'")
-    order = None
-    elements: list[Element] = []
-    for _ in range(10_000):
-        match stream.readline(2**16).decode("latin-1").split():
-            case ["format", name, _] if name in _ORDERS:
-                order = _ORDERS[name]
-            case ["element", name, count]:
-                elements.append(Element(name, int(count), []))
-            case ["property", "list", length, kind, name] if elements and {length, kind} <= _TYPES.keys():
-                elements[-1].properties.append(Property(name, _TYPES[kind], _TYPES[length]))
-            case ["property", kind, name, *_] if elements and kind in _TYPES:
-                elements[-1].properties.append(Property(name, _TYPES[kind]))
-            case ["end_header"] if order is not None:
-                return order, elements
-            case ["format" | "element" | "property", *_] as words:
-                raise ValueError(f"cannot read the header line '{' '.join(words)}'")
-    raise ValueError("the header lacks its format or its end; is it truncated?")
-
-
-def _ascii(lines: Iterator[str], elements: list[Element]) -> Geometry:
-    points, faces = np.empty((0, 3)), NO_FACES
+def _geometry(
+    elements: list[Element], wanted: Wanted, read: Callable[[Element, list[int], int | None], Contents]
+) -> Geometry:
+    geometry, faces, colors = Geometry(np.empty((0, 3))), [], None
+    if [element.name for element in elements].count("vertex") > 1:
+        raise ValueError("it has more than one element called vertex")
     for element in elements:
-        blocks = take(lines, element.rows, f"{element.name} rows")
+        scalars = tuple("_" if prop.length_code else prop.name for prop in element.properties)
         if element.name == "vertex":
-            points = point_rows(blocks, element.coordinates(), len(element.properties))
+            axes, names = named_columns(scalars)
+            values = read(element, axes + wanted.columns(names), None).scalars
+            geometry = Geometry(np.stack([values.pop(i) for i in axes], 1), names=names, values=values)
         elif element.name == "face":
-            if any(prop.length_code for prop in element.properties[: element.corners()]):
-                raise ValueError(
-                    "faces with another list before their corners are not supported in text form"
-                )
-            faces = face_rows(blocks, element.corners())
+            columns = list(find("color", scalars))
+            asked = columns if len(columns) == 3 and wanted.has("color") else []
+            values, lists = read(element, asked, _corners(element))
+            faces.append(lists)
+            if len(columns) == 3:
+                colors = np.stack([values[i] for i in asked], 1) if asked else np.empty((0, 3))
+        elif element.name == "tristrips":
+            faces.append(_strip_triangles(*read(element, [], _corners(element)).lists))
         else:
-            for _ in blocks:
-                pass
-    check_end(next(lines, None))
-    return Geometry(points, *faces)
+            read(element, [], None)
+    sizes, corners = faces[0] if len(faces) == 1 else join_faces(faces)
+    return geometry._replace(sizes=sizes, corners=corners, face_colors=colors if len(faces) == 1 else None)
 
 
-def _binary(data: bytes, order: str, elements: list[Element]) -> Geometry:
-    points, faces, offset = np.empty((0, 3)), NO_FACES, 0
-    for element in elements:
-        least = sum(struct.calcsize(order + (prop.length_code or prop.code)) for prop in element.properties)
-        check_count(element.rows, (len(data) - offset) // max(1, least), f"{element.name} rows")
-        table = _uniform_rows(data, offset, order, element)
-        if element.name == "vertex":
-            columns = element.coordinates()
-            assert table is not None  # rows without lists are uniform
-            points = np.stack([table[f"value{i}"][:, 0] for i in columns], 1)
-        if table is not None:
-            offset += table.nbytes
-            if element.name == "face":
-                corners = table[f"value{element.corners()}"].astype(np.int64)
-                faces = np.full(len(table), corners.shape[1]), corners.ravel()
+def _corners(element: Element) -> int:
+    """The position of a face's list of corners."""
+    for i, prop in enumerate(element.properties):
+        if prop.length_code and prop.name in ("vertex_indices", "vertex_index"):
+            return i
+    raise ValueError("its faces have no list called vertex_indices")
+
+
+def _strip_triangles(lengths: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A strip ends with its row or at -1, and every second triangle in it is listed backwards."""
+    indices = np.insert(indices, np.cumsum(lengths), -1)
+    positions = np.arange(len(indices))
+    in_strip = positions - np.maximum.accumulate(np.where(indices == -1, positions, -1))  # from 1
+    last = np.flatnonzero(in_strip >= 3)
+    turned = 1 - in_strip[last] % 2
+    triangles = indices[np.stack([last - 2 + turned, last - 1 - turned, last], 1)]
+    return np.full(len(triangles), 3), triangles.ravel()
+
+
+def copy_ply(path: Path, out: BinaryIO, labels: np.ndarray) -> None:
+    """The same file with one more property of its vertices."""
+    with open(path, "rb") as stream:
+        lines, order, elements = read_header(stream)
+        place = [element.name for element in elements].index("vertex")
+        properties = elements[place].properties
+        for prop, name in zip(
+            properties, make_room_for_label([prop.name for prop in properties]), strict=True
+        ):
+            lines[prop.line] = name.encode().join(lines[prop.line].rsplit(prop.name.encode(), 1))
+        ending = "\r\n" if lines[-1].endswith(b"\r\n") else "\n"
+        lines.insert(properties[-1].line + 1, f"property int {_LABEL}{ending}".encode())
+        out.writelines(lines)
+        if not order:
+            width = None if any(prop.length_code for prop in properties) else len(properties)
+            with io.TextIOWrapper(stream, "latin-1", newline="") as text:
+                rows = with_labels(text, sum(element.rows for element in elements[:place]), labels, width)
+                out.writelines(row.encode("latin-1") for row in rows)
+            return
+        data, start = stream.read(), 0
+    for element in elements[:place]:
+        start = BinaryRows(data, start, order, element).end
+    ends, done = BinaryRows(data, start, order, elements[place]).ends(), 0
+    for first in range(0, len(labels), _BLOCK_ROWS):
+        block = slice(first, first + _BLOCK_ROWS)
+        stop, added = int(ends[block][-1]), labels[block].astype(f"{order}i4").view(np.uint8)
+        piece = np.frombuffer(data, np.uint8, stop - done, done)
+        out.write(np.insert(piece, (ends[block] - done).repeat(4), added).data)
+        done = stop
+    out.write(data[done:])
+
+
+def write_ply(out: BinaryIO, geometry: Geometry, labels: np.ndarray) -> None:
+    """A binary file of a geometry whose fields were all decoded."""
+    vertex = dict(zip("xyz", as_float(geometry.points).T, strict=True))
+    names = list(field_columns(geometry.names))
+    for name, written in zip(names, make_room_for_label(names), strict=True):
+        values = field_values(geometry, name) if name == "color" else stored_values(geometry, name)
+        if values.dtype.kind not in "fiub":
             continue
-        wanted, lists = element.corners() if element.name == "face" else None, []
-        for _ in range(element.rows):
-            row, offset = _row(data, offset, order, element)
-            if wanted is not None:
-                lists.append(row[wanted])
-        if lists:
-            faces = (
-                np.array([len(face) for face in lists]),
-                np.array([i for face in lists for i in face], np.int64),
-            )
-    check_end(data[offset:].strip(b"\0 \r\n"))
-    return Geometry(points, *faces)
+        if name == "color" and values.shape[1:] == (3,):
+            vertex |= zip(RGB, _compact_colors(values).T, strict=True)
+        elif name == "normal" and values.shape[1:] == (3,):
+            vertex |= zip(NORMAL, _storable(values).T, strict=True)
+        elif values.ndim == 1:
+            vertex[f"scalar_{written}"] = _storable(values)
+        else:
+            vertex |= {f"scalar_{written}_{i}": part for i, part in enumerate(_storable(values).T)}
+    vertex[_LABEL] = labels.astype(np.int32)
+
+    head = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(labels)}\n{_declare(vertex)}"
+    faces = b""
+    if len(geometry.sizes):
+        declaration, faces = _faces(geometry)
+        head += f"element face {len(geometry.sizes)}\n{declaration}"
+    out.writelines([f"{head}end_header\n".encode(), _records(vertex).data, faces])
 
 
-def _uniform_rows(data: bytes, offset: int, order: str, element: Element) -> np.ndarray | None:
-    """All rows as one structured array, if their lists are as long as in the first."""
-    fields: list[tuple[str, str, tuple[int, ...]]] = []
-    lengths = {}
-    for i, (prop, values) in enumerate(
-        zip(element.properties, _row(data, offset, order, element)[0], strict=True)
-    ):
-        if prop.length_code:
-            fields.append((f"length{i}", order + prop.length_code, ()))
-            lengths[f"length{i}"] = len(values)
-        fields.append((f"value{i}", order + prop.code, (len(values),)))
-    dtype = np.dtype(fields)
-    if dtype.itemsize * element.rows > len(data) - offset:
-        return None
-    table = np.frombuffer(data, dtype, element.rows, offset)
-    return table if all((table[name] == length).all() for name, length in lengths.items()) else None
+def _faces(geometry: Geometry) -> tuple[str, bytes]:
+    sizes = geometry.sizes.astype("u1" if geometry.sizes.max() < 256 else "<i4")
+    declaration = f"property list {_TYPE_NAMES[sizes.dtype]} int vertex_indices\n"
+    ends = 4 * np.cumsum(geometry.sizes)
+    data = geometry.corners.astype("<i4").view(np.uint8)
+    data = np.insert(data, (ends - 4 * geometry.sizes).repeat(sizes.itemsize), sizes.view(np.uint8))
+    if geometry.face_colors is not None:
+        colors = dict(zip(RGB, _compact_colors(unit_color(geometry.face_colors)).T, strict=True))
+        ends, added = ends + sizes.itemsize * np.arange(1, len(sizes) + 1), _records(colors)
+        data = np.insert(data, ends.repeat(added.itemsize), added.view(np.uint8))
+        declaration += _declare(colors)
+    return declaration, data.tobytes()
 
 
-def _row(data: bytes, offset: int, order: str, element: Element) -> tuple[list[tuple[float, ...]], int]:
-    """The values of each property, and the offset of the next row."""
-    row = []
-    try:
-        for prop in element.properties:
-            length = 1
-            if prop.length_code:
-                (length,) = struct.unpack_from(order + prop.length_code, data, offset)
-                offset += struct.calcsize(order + prop.length_code)
-            row.append(struct.unpack_from(layout := f"{order}{length}{prop.code}", data, offset))
-            offset += struct.calcsize(layout)
-    except struct.error as error:
-        raise ValueError(f"it ends within its {element.name} rows; is it truncated?") from error
-    return row, offset
+def _declare(columns: dict[str, np.ndarray]) -> str:
+    return "".join(f"property {_TYPE_NAMES[values.dtype]} {name}\n" for name, values in columns.items())
+
+
+def _records(columns: dict[str, np.ndarray]) -> np.ndarray:
+    dtype = [("", values.dtype.newbyteorder("<")) for values in columns.values()]
+    return np.asarray(np.rec.fromarrays(list(columns.values()), dtype))
+
+
+def _compact_colors(colors: np.ndarray) -> np.ndarray:
+    """Bytes, which every viewer takes, unless they would lose precision."""
+    levels = np.nan_to_num(colors) * 255
+    return levels.round().astype(np.uint8) if np.abs(levels - levels.round()).max() < 1e-3 else colors
+
+
+def _storable(values: np.ndarray) -> np.ndarray:
+    """In one of the types that all readers of PLY know."""
+    if values.dtype in _TYPE_NAMES:
+        return values
+    fits = values.dtype.kind != "f" and (values.astype(np.int32) == values).all()
+    return values.astype(np.int32 if fits else np.float64)
