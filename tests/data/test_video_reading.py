@@ -12,7 +12,7 @@ from pointops.data.video.depth import back_project
 from pointops.data.video.reading import read_videos
 from scipy.io import savemat
 
-from tests.data.support import off, save, write
+from tests.data.support import off, rows, save, write
 
 CAMERA = [50.0, 60.0, 20.0, 12.0]  # of 24 rows and 40 columns
 
@@ -190,3 +190,32 @@ def test_ntu_60_among_ntu_120(tmp_path):
         (tmp_path / name).mkdir()
     layout = recognise(tmp_path, DataConfig(), True)
     assert [source.label for source in layout.sources] == ["A060"] and "120 adds (1)" in layout.note
+
+
+@pytest.mark.parametrize("sampling", ["spread", "random"])
+def test_channels_stay_with_their_points(tmp_path, rng, sampling):
+    data = rng.normal(size=(2, 3, 40, 3)).astype(np.float32)
+    data[:, 0], data[:, 1, 30:] = np.nan, np.nan
+    speed = 2 * data[..., 0]
+    np.savez(tmp_path / "one.npz", points=data[0], speed=speed[0])
+    np.savez(tmp_path / "stack.npz", points=data, speed=speed)
+    for i, frame in enumerate(data[0]):
+        write(tmp_path / f"frames/{i}.txt", "x y z speed\n" + rows(np.column_stack([frame, speed[0, i]])))
+    config = DataConfig(channels=["speed"], frame_points=9, frame_sampling=sampling)
+    videos = [
+        video for name in ("one.npz", "stack.npz", "frames") for video in read_videos(tmp_path / name, config)
+    ]
+    assert [(video.counts, video.fields) for video in videos] == [((0, 9, 9), ("speed",))] * 4
+    for video in videos:
+        assert np.array_equal(video.channels["speed"], 2 * video.points[:, :1])
+    write(tmp_path / "frames/3.txt", "1 2 3\n")
+    with pytest.raises(ValueError, match=r"3\.txt: it has no channel 'speed'"):
+        read(tmp_path / "frames", channels=["speed"])
+
+
+@pytest.mark.parametrize("name", ["{}_gestures.txt", "nvgesture_{}_correct_cvpr2016_v2.lst"])
+def test_a_damaged_list_of_a_benchmark_is_named(tmp_path, name):
+    for split in ("train", "test"):
+        write(tmp_path / name.format(split), "1 2\n")
+    with pytest.raises(ValueError, match=r"train.*: expected .* in the line '1 2'"):
+        recognise(tmp_path, DataConfig(), True)

@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     fields: tuple[str, ...] = ()  # the names of all that the file holds per point, besides x, y and z
     channels: Mapping[str, np.ndarray] = {}  # those that `config.channels` names: finite float32 (N, width)
     point_labels: np.ndarray | None = None  # int32 (N,): the file's own codes, or -1 for no label
+    from_depth: bool = False  # in a camera's axes, also where fractional depths leave no `camera`
 
 
 def make_sample(

@@ -64,8 +64,8 @@ def _are_videos(prefix: str, names: list[str], config: DataConfig) -> bool:
     for name in names:
         if suffix(name) in arrays.SUFFIXES:
             try:
-                with blame(name), arrays.open_array(Path(prefix + name), config) as (array, _):
-                    return arrays.rank(array) > 2
+                with blame(name), arrays.open_arrays(Path(prefix + name), config) as file:
+                    return arrays.rank(file.array) > 2
             except ValueError:
                 continue  # parsing will report it
     return False

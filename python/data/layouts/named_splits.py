@@ -60,15 +60,15 @@ def folder_splits(root: Path, folders: list[Folder]) -> FolderSplits:
 
 def file_splits(names: list[str]) -> SplitNames:
     """Of the files and videos of a dataset. Arrays hold whole splits more often, so less evidence will do."""
-    mentioned = {name: splits for name in names if (splits := mentions(name))}
+    mentioned = {name: words for name in names if (words := mentions(name))}
     if not mentioned:
         return SplitNames({}, [])
-    stacks = {name: splits for name, splits in mentioned.items() if suffix(name) in arrays.SUFFIXES}
+    stacks = {name: words for name, words in mentioned.items() if suffix(name) in arrays.SUFFIXES}
     paired = {"train", "test"} <= set().union(*stacks.values())
     certain = {
-        name: next(iter(splits))
-        for name, splits in stacks.items()
-        if len(splits) == 1 and (paired or suffix(name) in arrays.HDF5_SUFFIXES)
+        name: next(iter(words))
+        for name, words in stacks.items()
+        if len(words) == 1 and (paired or suffix(name) in arrays.HDF5_SUFFIXES)
     }
     stems = {name: os.path.splitext(name)[0] for name in names}
     verdict = compare(stems.values())

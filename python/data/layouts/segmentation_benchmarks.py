@@ -41,9 +41,7 @@ def shapenetpart_text(root: Path, folders: list[str], files: list[str], config: 
     original = any((root / synset / "points").is_dir() for synset in present)
     sources = []
     for split in ("train", "val", "test"):
-        with blame(file := root / "train_test_split" / f"shuffled_{split}_file_list.json"):
-            shapes = sorted({tuple(entry.split("/")[-2:]) for entry in json.loads("".join(read_lines(file)))})
-        for synset, shape in shapes:
+        for synset, shape in _shapes(root / "train_test_split" / f"shuffled_{split}_file_list.json"):
             if not (name := present.get(synset)):
                 continue
             folder = os.path.join(root, synset)
@@ -63,6 +61,16 @@ def shapenetpart_text(root: Path, folders: list[str], files: list[str], config: 
     else:
         layout.options = {"point_labels": "label", "column_names": ["x", "y", "z", "nx", "ny", "nz", "label"]}
     return layout
+
+
+def _shapes(file: Path) -> list[tuple[str, str]]:
+    """The synset and the name of each listed shape."""
+    with blame(file):
+        try:
+            parts = [entry.split("/") for entry in json.loads("".join(read_lines(file)))]
+            return sorted({(synset, shape) for *_, synset, shape in parts})
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError("expected a JSON list of paths such as shape_data/02691156/name") from error
 
 
 def _categories(file: Path) -> dict[str, str]:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 MAX_LISTS = 32  # more text files than this with a split in their names are clouds
 _TEXT = (".txt", ".csv", ".tsv", ".lst", ".list")
 _OTHER = (".json", ".yaml", ".yml", ".pkl", ".xlsx")
+_SPLIT_FILE = re.compile(r"splits?$|^folds?$", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[,;\t|]")
 _NUMBERS = re.compile(r"(?:[-+.\deE]+[\s,;|]+){2}[-+.\d]")
 
@@ -84,9 +85,7 @@ def refuse_unread_splits(ignored: list[str]) -> None:
     for path in ignored:
         stem = _stem(path)
         if suffix(path) in _OTHER:
-            gives_splits = split_named(stem) in ("test", "val") or re.search(
-                r"splits?$|^folds?$", stem.lower()
-            )
+            gives_splits = split_named(stem) in ("test", "val") or bool(_SPLIT_FILE.search(stem))
         else:
             header = _head(path)[:1] if suffix(path) in (".csv", ".tsv") else []
             gives_splits = any(is_split_column(cell) for line in header for cell in _SEPARATOR.split(line))

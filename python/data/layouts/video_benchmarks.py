@@ -11,6 +11,9 @@ from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME
 from .class_names import MSR_ACTION3D
 from .sources import Layout, Source
 
+_NVGESTURE_LINE = re.compile(
+    r"(?=.*\bpath:(?P<path>\S+))(?=.*\bdepth:\w+:(?P<start>\d+):(?P<end>\d+))(?=.*\blabel:(?P<label>\d+))"
+)
 NTU_SETUPS = 17
 NTU_TRAINING_SUBJECTS = (1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38)
 
@@ -58,8 +61,9 @@ def nvgesture(root: Path, folders: list[str], files: list[str]) -> Layout | None
     classes = [f"class_{number:02}" for number in range(1, 26)]
 
     def source(line: str, split: str) -> Source:
-        fields = dict(word.split(":", 1) for word in line.split())
-        folder, (_, start, end) = root / fields["path"], fields["depth"].split(":")
+        if not (fields := _NVGESTURE_LINE.match(line)):
+            raise ValueError(f"expected path:, depth: and label: in the line '{line}'")
+        folder, start, end = root / fields["path"], fields["start"], fields["end"]
         label, subject = _class(classes, int(fields["label"]), folder), folder.name.split("_")[0]
         return Source(str(folder / NVGESTURE_NAME), split, label, subject, (int(start), int(end)))
 
@@ -71,6 +75,8 @@ def shrec17(root: Path, folders: list[str], files: list[str]) -> Layout | None:
     classes = [f"class_{number:02}" for number in range(1, 29)]
 
     def source(line: str, split: str) -> Source:
+        if len(line.split()) != 7:
+            raise ValueError(f"expected seven numbers in the line '{line}'")
         gesture, finger, subject, trial, _, label, _ = map(int, line.split())
         folder = root / f"gesture_{gesture}/finger_{finger}/subject_{subject}/essai_{trial}"
         return Source(str(folder), split, _class(classes, label, folder), str(subject))

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import numpy as np
+from typing import TypeVar
 
 from ..errors import blame
 from ..files import listing, point_files, suffix
 from .frame_order import in_order
 
 MAX_FRAMES = 50_000
+Frame = TypeVar("Frame")
 
 
 def frame_names(names: list[str]) -> list[str]:
@@ -30,7 +30,7 @@ def frame_files(folder: Path) -> list[Path]:
     return [folder / name for name in in_order(names)]
 
 
-def read_each(files: list[Path], read: Callable[[Path], np.ndarray]) -> Iterator[np.ndarray]:
+def read_each(files: list[Path], read: Callable[[Path], Frame]) -> Iterator[Frame]:
     for file in files:
         with blame(file.name):
             frame = read(file)

@@ -9,9 +9,11 @@ import numpy as np
 from ..config import DEFAULTS, DataConfig, option
 from ..files import suffix
 from ..formats import arrays, parse
-from ..formats.geometry import Geometry, finite
-from ..formats.meshes import sample_surface
-from ..formats.reading import Sample
+from ..formats.columns import MAX_COLUMNS, places_axes
+from ..formats.geometry import finite
+from ..formats.reading import array_frames, frame_sample
+from ..formats.samples import Sample
+from ..identity import anchor_rows, point_sketch
 from . import depth_benchmarks
 from .depth import back_project, check_axis_order, check_fit, pixels, read_png
 from .frames import check_length, frame_files, read_each
@@ -44,36 +46,36 @@ def _read_folder(folder: Path, config: DataConfig) -> Sample:
     files = frame_files(folder)
     if suffix(files[0].name) == ".png":
         return _from_depth(read_each(files, read_png), (), config)
-    return _from_points(read_each(files, lambda file: _frame_points(parse(file, config), config)), config)
-
-
-def _frame_points(geometry: Geometry, config: DataConfig) -> np.ndarray:
-    surface = sample_surface(geometry, config.frame_points)
-    return geometry.points if surface is None else surface
+    video = join_frames(read_each(files, lambda file: frame_sample(file, config)), config)
+    if not video.faces:
+        return video
+    # The points on a mesh depend on how many are drawn, so the sketch is made of vertices.
+    filled = [file for file, count in zip(files, video.counts, strict=True) if count]
+    meshes = (finite(parse(filled[i], config).points) for i in anchor_rows(len(filled)))
+    anchors = [vertices[anchor_rows(len(vertices))[i]] for i, vertices in enumerate(meshes)]
+    return video._replace(sketch=point_sketch(np.array(anchors), video.stored))
 
 
 def _read_array(path: Path, config: DataConfig) -> Iterator[Sample]:
-    with arrays.open_array(path, config) as (array, labels):
+    with arrays.open_arrays(path, config) as file:
+        array = file.array
         if arrays.rank(array) == 3:
             check_length(len(array))
-            if array.ndim == 3 and array.shape[2] > arrays.MAX_COLUMNS and not config.xyz_columns:
+            if array.ndim == 3 and array.shape[2] > MAX_COLUMNS and not places_axes(config):
                 yield _from_depth_array(array, config)
-            else:
-                if array.ndim == 3 and config.intrinsics and "intrinsics" not in config.inherited:
-                    check_axis_order(array.shape, config.intrinsics)  # few frames, in the last axis
-                yield _from_points(arrays.unstack(array, config), config)
+                return
+            if array.ndim == 3 and config.intrinsics and "intrinsics" not in config.inherited:
+                check_axis_order(array.shape, config.intrinsics)  # depths, with few frames in the last axis
+            yield join_frames(next(array_frames(file, config)), config)
         elif arrays.rank(array) == 4 and len(array):
             check_length(array.shape[1])
-            for i, (label, video) in enumerate(arrays.labelled_items(array, labels, config)):
-                yield _from_points(video, config)._replace(item=i, label=label)
+            labels = arrays.item_labels(file.labels(), len(array))
+            for i, frames in enumerate(array_frames(file, config)):
+                yield join_frames(frames, config)._replace(item=i, label=labels[i])
         else:
             raise ValueError(
                 f"expected shape (frames, points, C) or (videos, frames, points, C), got {array.shape}"
             )
-
-
-def _from_points(frames: Iterable[np.ndarray], config: DataConfig) -> Sample:
-    return join_frames((Sample(points, len(points)) for points in map(finite, frames)), config)
 
 
 def _from_depth_array(array: Any, config: DataConfig) -> Sample:
@@ -96,6 +98,7 @@ def _from_depth(
         raise ValueError(f"depth images have no channel {config.channels[0]}, only x, y and z")
     frames = (pixels(image, scale, limits) for image in images)
     video = join_frames((Sample(found, len(found)) for found in frames), config, (*intrinsics, scale))
-    if video.points.dtype == np.uint16:
-        return video
-    return video._replace(points=np.ascontiguousarray(back_project(video.points, video.camera)), camera=())
+    if video.points.dtype != np.uint16:
+        points = np.ascontiguousarray(back_project(video.points, video.camera))
+        video = video._replace(points=points, camera=())
+    return video._replace(from_depth=True)

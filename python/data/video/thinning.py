@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..config import DataConfig, option
-from ..formats.reading import Sample
+from ..formats.samples import Sample
 from ..identity import anchor_rows, point_sketch
 from ..sampling import spread, thin
 from .depth import back_project
@@ -20,7 +20,7 @@ def join_frames(frames: Iterable[Sample], config: DataConfig, camera: tuple[floa
     for frame in frames:
         if len(frame.points):
             candidates.append(frame.points[anchor_rows(len(frame.points))])
-        stored += len(frame.points)
+        stored += frame.stored
         kept.append(_thinned(frame, config, rng))
         check_length(len(kept))
     if not stored:
@@ -30,9 +30,13 @@ def join_frames(frames: Iterable[Sample], config: DataConfig, camera: tuple[floa
     # Each anchor has its own frame, and its own rank in that frame.
     anchors = np.array([candidates[frame][i] for i, frame in enumerate(anchor_rows(len(candidates)))])
     filled = [frame for frame in kept if len(frame.points)]
+    for name in config.channels:
+        if len({frame.channels[name].shape[1] for frame in filled}) > 1:
+            raise ValueError(f"its frames differ in how many values the channel '{name}' has")
     return Sample(
         np.concatenate([frame.points for frame in kept]),
         stored,
+        sum(frame.faces for frame in kept),
         counts=tuple(len(frame.points) for frame in kept),
         camera=camera,
         sketch=point_sketch(back_project(anchors, camera) if camera else anchors, stored),
