@@ -6,6 +6,8 @@ import h5py
 import laspy
 import lzf
 import numpy as np
+from pointops.data import DataConfig
+from pointops.data.formats.reading import read_samples
 
 
 def write(path, content):
@@ -87,6 +89,58 @@ def write_las(path, points):
     data = laspy.LasData(header)
     data.x, data.y, data.z = points.T
     data.write(path)
+
+
+def sample(path, label_file=None, **options):
+    """The only sample of a file."""
+    (found,) = read_samples(path, DataConfig(**options), label_file)
+    return found
+
+
+def inherited(**options):
+    config = DataConfig(**options)
+    config.inherited = tuple(options)
+    return config
+
+
+def records(**columns):
+    """A structured array."""
+    return np.asarray(np.rec.fromarrays(list(columns.values()), names=list(columns)))
+
+
+def record_lines(table, separator=" "):
+    return "".join(separator.join(map(repr, row)) + "\n" for row in table.tolist())
+
+
+def ply_records(table, order="<", rest=("", b"")):
+    """Vertices from a structured array; `rest` is the header and the data of further elements."""
+    form = {"": "ascii", "<": "binary_little_endian", ">": "binary_big_endian"}[order]
+    head = f"ply\nformat {form} 1.0\nelement vertex {len(table)}\n"
+    head += "".join(f"property {table.dtype[name].name} {name}\n" for name in table.dtype.names)
+    body = table.astype(table.dtype.newbyteorder(order)).tobytes() if order else record_lines(table).encode()
+    return f"{head}{rest[0]}end_header\n".encode() + body + rest[1]
+
+
+def pcd_records(table, encoding):
+    names = table.dtype.names
+    head = f"FIELDS {' '.join(names)}\nSIZE {' '.join(str(table.dtype[n].itemsize) for n in names)}\n"
+    head += f"TYPE {' '.join(table.dtype[n].kind.upper() for n in names)}\nPOINTS {len(table)}\n"
+    head = f"{head}DATA {encoding}\n".encode()
+    if encoding != "binary_compressed":
+        return head + (record_lines(table).encode() if encoding == "ascii" else table.tobytes())
+    plain = b"".join(table[name].tobytes() for name in names)
+    packed = lzf.compress(plain, 2 * len(plain))
+    return head + struct.pack("<II", len(packed), len(plain)) + packed
+
+
+def las_data(points, point_format=3, extra=(), **fields):
+    data = laspy.create(point_format=point_format)
+    data.add_extra_dims([laspy.ExtraBytesParams(name, fields[name].dtype) for name in extra])
+    data.header.offsets, data.header.scales = np.round(points.min(0)), np.full(3, 0.001)
+    data.x, data.y, data.z = points.T
+    for name, values in fields.items():
+        data[name] = values
+    return data
 
 
 def _bytes(encode):

@@ -1,11 +1,26 @@
 import pickle
+import struct
 
 import h5py
 import numpy as np
 import pytest
-from pointops.data import DataConfig, inspect, open_clouds, read_clouds, read_points
+from pointops.data import DataConfig, read_cloud, read_points
+from pointops.data.errors import BadFile
 
-from tests.data.support import CLOUD_WRITERS, obj, off, pcd, ply, save, stl, write
+from tests.data.support import (
+    CLOUD_WRITERS,
+    inherited,
+    las_data,
+    obj,
+    off,
+    pcd,
+    ply,
+    rows,
+    sample,
+    save,
+    stl,
+    write,
+)
 
 
 def unit(points):
@@ -21,8 +36,8 @@ def test_one_cloud_in_any_format_unit_and_place(tmp_path, rng, name):
         np.testing.assert_allclose(
             read_points(tmp_path / name), points * scale + offset, 0, 1e-8 * scale + 1e-9
         )
-        cached = open_clouds([tmp_path / name], "all").batch(np.arange(1))[0]
-        np.testing.assert_allclose(unit(cached), unit(points), atol=1e-6)
+        for other in (sample(tmp_path / name), read_cloud(tmp_path / name)):
+            assert np.array_equal(other.points, read_points(tmp_path / name))
 
 
 @pytest.mark.parametrize("name", [name for name in CLOUD_WRITERS if name[-3:] not in ("obj", "xyz")])
@@ -81,7 +96,11 @@ def test_pickles_are_never_run(tmp_path):
     np.save(tmp_path / "a.npy", np.array([Marker()]))
     np.savez(tmp_path / "b.npz", point_clouds=np.array([Marker()]))
     write(tmp_path / "c.npy", pickle.dumps(Marker()))
-    assert inspect(tmp_path)["problems"] == 3 and not (tmp_path / "ran").exists()
+    for name in ("a.npy", "b.npz", "c.npy"):
+        with pytest.raises(BadFile, match=name):
+            read_cloud(tmp_path / name)
+    np.savez(tmp_path / "d.npz", points=np.ones((1, 3)), beside=np.array([Marker()]))
+    assert read_cloud(tmp_path / "d.npz").channels == {} and not (tmp_path / "ran").exists()
 
 
 def test_precision_is_the_files_own_and_absent_points_are_dropped(tmp_path):
@@ -129,13 +148,13 @@ MESH_WRITERS = {**POLYGON_WRITERS, "a.STL": stl, "text.stl": lambda *mesh: stl(*
 @pytest.mark.parametrize("name", MESH_WRITERS)
 def test_meshes_are_sampled_by_area_alike_in_any_format(tmp_path, name):
     data = MESH_WRITERS[name](VERTICES, FACES)
-    (cloud,) = read_clouds(write(tmp_path / name, data))
+    cloud = sample(write(tmp_path / name, data))
     upper = cloud.points[cloud.points[:, 2] == 1]
     assert len(upper) / len(cloud.points) == pytest.approx(0.75, abs=0.02)
     assert upper.mean(0) == pytest.approx([2 / 3, 1, 1], abs=0.03)
     assert (upper[:, 0] / 2 + upper[:, 1] / 3 <= 1).all()
     assert np.array_equal(read_points(tmp_path / name), VERTICES)
-    (moved,) = read_clouds(write(tmp_path / "moved.off", off(VERTICES * 1000 + 5e6, FACES)))
+    moved = sample(write(tmp_path / "moved.off", off(VERTICES * 1000 + 5e6, FACES)))
     np.testing.assert_allclose(unit(moved.points), unit(cloud.points), atol=1e-9)
     with pytest.raises(ValueError, match=name):
         read_points(write(tmp_path / name, data[: -20 if name == "text.stl" else -6]))
@@ -145,7 +164,7 @@ def test_meshes_are_sampled_by_area_alike_in_any_format(tmp_path, name):
 def test_a_concave_polygon_is_not_filled_in(tmp_path, name):
     ell = [[2, 0, 0], [2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0], [0, 0, 0]]
     data = POLYGON_WRITERS[name](np.vstack([ell, VERTICES[3:]]), [[6, 7, 8], range(6)])
-    (cloud,) = read_clouds(write(tmp_path / name, data))
+    cloud = sample(write(tmp_path / name, data))
     lower = cloud.points[cloud.points[:, 2] == 0]
     assert len(lower) / len(cloud.points) == pytest.approx(0.5, abs=0.02) and lower[:, :2].min(1).max() <= 1
 
@@ -154,10 +173,121 @@ def test_a_concave_polygon_is_not_filled_in(tmp_path, name):
 def test_obj_corners_may_count_backwards_but_not_beyond_the_vertices(tmp_path, monkeypatch, block_lines):
     monkeypatch.setattr("pointops.data.formats.obj.BLOCK_LINES", block_lines)
     text = "v 9 9 9\nv 0 0 0\nv\t1 0 0\nv 0 1 0\nf\t-3/1 -2/1 \\\n -1/1\nv 5 5 5\n"
-    assert next(read_clouds(write(tmp_path / "a.obj", text))).points.sum(1).max() <= 1
+    assert sample(write(tmp_path / "a.obj", text)).points.sum(1).max() <= 1
     for face, message in {"1 2 6": "not among its 5", "1 2 3 0 1 2 3": "vertex 0", "1 2": "fewer"}.items():
         with pytest.raises(ValueError, match=message):
             read_points(write(tmp_path / "a.obj", f"{text}f {face}\n"))
+
+
+@pytest.mark.parametrize("name", ["a.obj", "big.ply"])
+def test_a_cloud_beside_a_mesh_is_not_dropped(tmp_path, rng, name):
+    points = np.vstack([VERTICES, rng.normal(size=(40, 3))])
+    path = write(tmp_path / name, POLYGON_WRITERS[name](points, FACES))
+    with pytest.raises(BadFile, match=r"40 of its 46 vertices are on no face.*mesh_points"):
+        sample(path)
+    assert np.array_equal(sample(path, mesh_points=0).points, points)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_ply_with_lists_on_vertices_and_strips(tmp_path, binary):
+    corners = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0], [0, 2, 0], [1, 2, 0]]
+    head = f"ply\nformat {'binary_big_endian' if binary else 'ascii'} 1.0\nelement vertex 6\n"
+    head += "property float x\nproperty list uchar int views\nproperty float y\nproperty float z\n"
+    head += "element tristrips 1\nproperty list int int vertex_indices\nend_header\n"
+    lines = [(f">fB{i % 3}iff", [x, i % 3, *range(i % 3), y, z]) for i, (x, y, z) in enumerate(corners)]
+    lines.append((">9i", [8, 0, 1, 2, 3, -1, 2, 3, 4]))
+    body = [struct.pack(layout, *row) if binary else rows([row]).encode() for layout, row in lines]
+    path = write(tmp_path / "a.ply", head.encode() + b"".join(body))
+    assert read_points(path).tolist() == corners
+    found = sample(path, channels=["normal"])
+    assert found.faces == 3 and (found.channels["normal"] == [0, 0, 1]).all()
+    assert (found.points[:, 1] < 1).mean() == pytest.approx(2 / 3, abs=0.02)
+
+
+@pytest.mark.parametrize("spelling", ["-nan(ind)", "1.#QNAN", "-1.#IND00", "NaN"])
+def test_absent_values_as_windows_spells_them(tmp_path, spelling):
+    head = "ply\nformat ascii 1.0\nelement vertex 3\n" + "".join(f"property float {n}\n" for n in "xyzq")
+    body = f"1 2 3 {spelling}\n4 5 {spelling} 0\n7 8 9 1\n"
+    for name, start in (
+        ("a.ply", f"{head}end_header\n"),
+        ("a.pcd", "FIELDS x y z q\nPOINTS 3\nDATA ascii\n"),
+        ("a.txt", "x y z q\n"),
+    ):
+        cloud = read_cloud(write(tmp_path / name, start + body))
+        assert cloud.points.tolist() == [[1, 2, 3], [7, 8, 9]]
+        np.testing.assert_array_equal(cloud.channels["q"], [np.nan, 1])
+
+
+def test_pcd_padding_may_have_no_values(tmp_path):
+    head = b"FIELDS x _ y z _\nSIZE 4 1 4 4 1\nTYPE F U F F U\nCOUNT 1 0 1 1 2\nPOINTS 1\nDATA binary\n"
+    cloud = read_cloud(write(tmp_path / "a.pcd", head + struct.pack("<3f2x", 1, 2, 3)))
+    assert cloud.points.tolist() == [[1, 2, 3]] and cloud.channels == {}
+
+
+@pytest.mark.parametrize("name", ["binary.pcd", "little.PLY", "a.las", "a.npy", "a.npz", "a.h5", "a.pts"])
+def test_another_format_is_not_read_as_raw_floats(tmp_path, rng, name):
+    CLOUD_WRITERS[name](tmp_path / name, rng.normal(size=(50, 3)))
+    data = (tmp_path / name).read_bytes()
+    with pytest.raises(BadFile, match="not rows of float32"):
+        read_points(write(tmp_path / "a.pcd.bin", data + bytes(-len(data) % 20)))
+
+
+@pytest.mark.parametrize(("name", "point_format"), [("a.las", 1), ("a.laz", 3), ("a.laz", 6)])
+def test_withheld_points_are_absent(tmp_path, name, point_format):
+    points = np.arange(12.0).reshape(4, 3)
+    las_data(points, point_format, withheld=[0, 1, 0, 0], classification=[1, 2, 3, 4]).write(tmp_path / name)
+    assert np.array_equal(read_points(tmp_path / name), points[[0, 2, 3]])
+    assert sample(tmp_path / name, point_labels="classification").point_labels.tolist() == [1, 3, 4]
+
+
+def test_hdf5_data_in_other_files_is_refused_by_name(tmp_path):
+    with h5py.File(source := tmp_path / "source.h5", "w") as file:
+        file["data"] = np.ones((4, 3))
+    with h5py.File(tmp_path / "virtual dataset.h5", "w") as file:
+        layout = h5py.VirtualLayout((4, 3), "f8")
+        layout[:] = h5py.VirtualSource(source, "data", (4, 3))
+        file.create_virtual_dataset("data", layout)
+    with h5py.File(tmp_path / "external link.h5", "w") as file:
+        file["data"], file["other"] = h5py.ExternalLink(source, "data"), np.zeros((4, 3))
+    with h5py.File(tmp_path / "external storage.h5", "w") as file:
+        file.create_dataset("data", (4, 3), "f8", external=[(write(tmp_path / "raw", bytes(96)), 0, 96)])
+    for kind in ("virtual dataset", "external link", "external storage"):
+        with pytest.raises(BadFile, match=f"'data' is .*{kind}"):
+            sample(tmp_path / f"{kind}.h5")
+    with h5py.File(tmp_path / "labels.h5", "w") as file:
+        file["data"], file["label"] = np.ones((2, 4, 3)), h5py.ExternalLink(source, "data")
+    with pytest.raises(BadFile, match="'label' is an external link"):
+        sample(tmp_path / "labels.h5")
+
+
+def test_what_a_file_says_outranks_the_options_of_an_earlier_run(tmp_path, rng):
+    table = np.hstack([rng.normal(0, 20, (120, 3)), rng.random((120, 2))]).astype(np.float32)
+    options = {"xyz_columns": [2, 3, 4], "bin_columns": 6, "array": "scan", "decimal": "comma"}
+    np.savez(tmp_path / "a.npz", points=table[:, :3], colors=table[:, 2:])
+    speaking = [
+        write(tmp_path / "named.txt", "x y z a b\n" + rows(table)),
+        write(tmp_path / "three.txt", rows(table[:, :3])),
+        write(tmp_path / "a.xyzn", rows(table[:, [0, 1, 2, 3, 4, 4]])),
+        write(tmp_path / "a.pcd.bin", table.tobytes()),
+        write(tmp_path / "kitti.bin", table[:, :4].tobytes()),
+        tmp_path / "a.npz",
+    ]
+    np.savez(tmp_path / "b.npz", scan=table, other=table + 1)
+    silent = [
+        write(tmp_path / "unnamed.txt", rows(table)),
+        write(tmp_path / "other names.csv", "a,b,c,d,e\n" + rows(table, separator=",")),
+        write(tmp_path / "six.bin", table[:, [0, 1, 2, 3, 4, 4]].tobytes()),
+        tmp_path / "b.npz",
+    ]
+    for more in ({}, {"xyz_columns": None, "column_names": ["t", "x", "y", "z", "a", "label"]}):
+        for paths, columns in ((speaking, slice(3)), (silent, slice(1, 4))):
+            for path in paths:
+                assert np.array_equal(read_points(path, inherited(**options | more)), table[:, columns]), path
+    assert np.array_equal(read_points(speaking[0], DataConfig(xyz_columns=[2, 3, 4])), table[:, 1:4])
+    for text in ("1,234;2,345;3,456\n", "1.234;2.345;3.456\n"):
+        assert read_points(write(tmp_path / "a.csv", text), inherited(**options)).tolist() == [
+            [1.234, 2.345, 3.456]
+        ]
 
 
 REAL = {

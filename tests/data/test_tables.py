@@ -30,12 +30,20 @@ SAME = {
     "quoted text": 'name,x,y,z\n"a, ""b""",1.5,-2.25,3\n"c",1004.5,"0.5",6\n',
     "a quote left open": 'x,y,z,name\n1.5,-2.25,3,"a\n1004.5,0.5,6,b\n',
     "a row commented out": "id,x,y,z\n1,1.5,-2.25,3\n#2,9,9,9\n3,1004.5,0.5,6\n",
+    "names with spaces": "name\tx\ty\tz\ntree 1\t1.5\t-2.25\t3\ntree 8\t1004.5\t0.5\t6\n",
+    "spaces, then tabs": "1.5 -2.25 3\t4\t5\t6\n1004.5 0.5 6\t4\t5\t6\n",
+    "time first": "time east north up\n9.0 1.5 -2.25 3\n9.1 1004.5 0.5 6\n",
+    "ROS": "%time,field.x,field.y,field.z\n10,1.5,-2.25,3\n20,1004.5,0.5,6\n",
     "leading names": "a 1.5 -2.25 3\nb 1004.5 0.5 6\n",
 }
 REFUSED = {
     "1,234;2,345;3,456\n": r"line 1.*data_options\.decimal",
     "1.5;2.5;3.5\n1,5;2,5;3,5\n": "line 2.*decimal mark",
     "a,b,c,d\n1,2,3,4\n": "xyz_columns",
+    "time a b c\n1 2 3 4\n": "xyz_columns",
+    "#time,a,b,c\n1,2,3,4\n": "xyz_columns",
+    "".join(f"{i:e} {i * i} 0.5 0.5\n" for i in range(5)): "counts the rows.*xyz_columns",
+    "".join(f"{1000 + i / 100} {i * i} 0.5 0.5\n" for i in range(5)): "or the time.*xyz_columns",
     "intensity,x,y\n1,2,3\n": "does not name x, y and z",
     "x,y,z,x\n1,2,3,4\n": "xyz_columns",
     "x,y,z\n1,5,2,5,3,5\n": "3 columns and the rows 6",
@@ -63,6 +71,18 @@ def test_tables_as_people_save_them(tmp_path, name):
 def test_damaged_and_ambiguous_tables_are_refused(tmp_path, content):
     with pytest.raises(ValueError, match=rf"a\.csv: .*{REFUSED[content]}"):
         read_points(write(tmp_path / "a.csv", content))
+
+
+def test_commas_between_digits_are_decimal_marks_where_spaces_separate(tmp_path):
+    assert read_points(write(tmp_path / "a.xyz", "123,45 234,56 345,67\n")).tolist() == [
+        [123.45, 234.56, 345.67]
+    ]
+    assert read_points(write(tmp_path / "a.xyz", "123, 45, 234, 56\n")).tolist() == [[123, 45, 234]]
+
+
+def test_a_grid_is_not_taken_for_numbered_rows(tmp_path):
+    grid = np.array([[x / 2, 7, x * x, 1] for x in range(9)])
+    assert np.array_equal(read_points(write(tmp_path / "a.xyz", rows(grid))), grid[:, :3])
 
 
 def test_options_settle_what_is_ambiguous(tmp_path):

@@ -29,6 +29,10 @@ class ArrayFile(NamedTuple):
     shapes: dict[str, tuple[int, ...]]  # of the other arrays of numbers beside it
     load: Callable[[str], Any]  # one of those
 
+    @classmethod
+    def of(cls, array: Any, **others: np.ndarray) -> "ArrayFile":
+        return cls(array, {name: other.shape for name, other in others.items()}, others.__getitem__)
+
     def fields(self) -> list[str]:
         """The other arrays that have a value or a row for each point."""
         points = self.array.shape[: rank(self.array) - 1]
@@ -103,7 +107,7 @@ def geometries(file: ArrayFile, config: DataConfig, wanted: Wanted) -> Iterator[
 
 def unstack(array: Any, config: DataConfig) -> Iterator[np.ndarray]:
     """The coordinates of each item of a stack."""
-    return (item.points for item in geometries(ArrayFile(array, {}, {}.__getitem__), config, NOTHING))
+    return (item.points for item in geometries(ArrayFile.of(array), config, NOTHING))
 
 
 def labelled_items(array: Any, labels: Any, config: DataConfig) -> Iterator[tuple[int, np.ndarray]]:
@@ -191,7 +195,7 @@ def load_npy(path: Path) -> np.ndarray:
 
 @contextmanager
 def _open_npy(path: Path, config: DataConfig) -> Iterator[ArrayFile]:
-    yield ArrayFile(load_npy(path), {}, {}.__getitem__)
+    yield ArrayFile.of(load_npy(path))
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
     start: int  # the index of the first line of data
     rows: list[list[str]]  # the cells of the first full rows
     numeric: list[int]  # the columns that mostly hold numbers
-    count: int | None  # of points, if a line announces it
+    announced: int | None  # the number of points, if a line gives it
 
 
 def cells(line: str, separator: str | None) -> list[str]:

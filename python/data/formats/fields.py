@@ -80,8 +80,9 @@ def find(name: str, names: tuple[str, ...]) -> tuple[int, ...]:
     name, common = common_name(name), list(map(common_name, names))
     if name in (fields := field_columns(names)):
         return fields[name]
-    if name and name in common:
-        return (common.index(name),)
+    for column, other in enumerate(common):
+        if other and other.replace("_", "") == name.replace("_", ""):  # PDAL writes ReturnNumber
+            return (column,)
     number = column_number(name)
     return (number - 1,) if number and number <= len(names) and names[number - 1] else ()
 

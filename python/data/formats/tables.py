@@ -94,8 +94,8 @@ def _describe(lines: list[str], path: Path, config: DataConfig) -> Table | None:
     else:
         header, columns = find_columns(lines[:start], dialect, path.suffix.lower(), config)
     coordinates = [row[column] for row in rows for column in columns.axes]
-    decimal = None if "decimal" in config.inherited else config.decimal
-    decimal = decimal or decimal_mark(coordinates)
+    given = None if "decimal" in config.inherited else config.decimal
+    decimal = given or decimal_mark(coordinates)
     if not decimal and "." not in "".join(coordinates):  # 1.234 has a decimal point unless the user says no
         decimal = decimal_mark([row[column] for row in rows for column in numeric]) or config.decimal
     return Table(separator, start, header, columns, rows, decimal, count)
