@@ -1,14 +1,18 @@
-"""The entry point of the `pointops` command. It lies outside the package, whose import loads torch."""
+"""The entry point of the `pointops` command.
+
+It lies outside the package, whose import loads torch, so that the overview appears at once.
+"""
 
 import gc
-import importlib.util
+import importlib
 import sys
+
+from .overview import answer
 
 
 def main() -> int:
-    gc.disable()  # until the command is loaded: see `pointops.cli.commands.run`
-    spec = importlib.util.find_spec("pointops")
-    if spec and sys.argv[1:] in ([], ["-h"], ["--help"]):
-        # The overview needs no op, so the package stands in as a bare folder.
-        sys.modules["pointops"] = importlib.util.module_from_spec(spec)
-    return importlib.import_module("pointops.cli").main()
+    if sys.argv[1:] and (text := answer(sys.argv[1:])):
+        print(text)
+        return 0
+    gc.disable()  # until the command is loaded: see pointops/cli/tuning.py
+    return importlib.import_module("pointops.cli").main(own_process=True)

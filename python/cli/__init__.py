@@ -5,26 +5,19 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-COMMANDS = {
-    "demo": "pretrain, fine-tune and evaluate on generated shapes",
-    "inspect": "say what a dataset holds, and which files cannot be read",
-    "pretrain": "learn an encoder from clouds or videos without labels",
-    "finetune": "train a classifier or fit a probe, on an encoder or from scratch",
-    "resume": "continue a run from its last checkpoint",
-    "evaluate": "score a classifier on labelled data",
-    "predict": "classify the clouds or videos in some files",
-    "embed": "save a feature vector for each cloud or video",
-    "explain": "write an HTML report on what a run has learned",
-    "import": "turn a Point-MAE or ExpPoint-MAE checkpoint into a run",
-}
+from _pointops_launcher.overview import COMMANDS, answer
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return the exit status. POINTOPS_DEBUG=1 shows a failure's traceback."""
+def main(argv: Sequence[str] | None = None, *, own_process: bool = False) -> int:
+    """Run a command and return the exit status. POINTOPS_DEBUG=1 shows a failure's traceback.
+
+    Only with `own_process` are the allocator and the garbage collector tuned.
+    """
     try:
         try:
-            return _run(list(sys.argv[1:] if argv is None else argv))
+            return _run(list(sys.argv[1:] if argv is None else argv), own_process)
         finally:
             sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`; Python flushes once more when it exits
@@ -32,17 +25,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
 
 
-def _run(arguments: list[str]) -> int:
-    if not arguments or arguments[0] in ("-h", "--help"):
-        print(_overview())
+def _run(arguments: list[str], own_process: bool) -> int:
+    if text := answer(arguments):
+        print(text)
         return 0 if arguments else 2
     name, *options = arguments
     if name not in COMMANDS:
-        return _fail(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}", 2)
+        close = get_close_matches(name, COMMANDS, 1)
+        advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(COMMANDS)}"
+        return _fail(f"there is no command {name!r}; {advice}", 2)
     try:
-        from . import commands
+        from .running import run
 
-        commands.run(name, COMMANDS[name], options)
+        run(name, options, own_process)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     except argparse.ArgumentError as error:
@@ -54,17 +49,6 @@ def _run(arguments: list[str]) -> int:
             return _fail(f"{error}; the commands need an extra: in the clone, run pip install '.[models]'")
         return _fail(str(error))
     return 0
-
-
-def _overview() -> str:
-    return "\n".join(
-        [
-            "usage: pointops COMMAND ...\n",
-            "Self-supervised learning on point clouds.\n",
-            *(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
-            "\npointops COMMAND --help lists a command's options.",
-        ]
-    )
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -26,7 +26,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(error.errno, f"cannot write {path}, which is left as it was: {error.strerror}") from error
+        raise OSError(
+            error.errno, f"cannot write {path}, which is left as it was: {error.strerror}"
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 

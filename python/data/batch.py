@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -54,6 +55,11 @@ class Batch:
             self.labels,
             None if labels is None else pointops.gather(labels[..., None], rows, fill=NO_LABEL)[..., 0],
         )
+
+    def chunk(self, count: int) -> list["Batch"]:
+        """So many equal parts."""
+        size = len(self) // count
+        return [self.map(itemgetter(slice(start, start + size))) for start in range(0, count * size, size)]
 
     def to(self, device: torch.device) -> "Batch":
         return self.map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 
 from .batch import NO_LABEL
-from .cache.store import store_samples
+from .cache.store import store_briefly
 from .config import DataConfig
 from .dataset import Clouds, Videos
 from .files import natural_key
-from .formats.reading import Cloud, Sample
+from .formats.reading import Cloud
+from .formats.samples import Sample
 from .identity import anchor_rows, point_sketch
-from .video.reading import collect_frames
+from .layouts.sources import Source
+from .video.thinning import join_frames
 
 NAME = "data"
 VECTOR_CHANNELS = ("color", "normal")  # in an array's columns, these take three and any other channel one
@@ -37,20 +39,23 @@ def open_collection(items: Collection, config: DataConfig, video: bool) -> Cloud
 
     def samples() -> Iterator[Sample]:
         for index in range(len(items)):
-            item = items[index]
+            content, label = split_item(items[index])
             try:
-                content, label = item if _is_pair(item) else (item, None)
                 sample, label = _read(content, label, config, video)
             except ValueError as error:
                 raise ValueError(f"{NAME}[{index}]: {error}") from error
             labels.append(label)
             yield sample
 
-    store, count = store_samples(NAME, samples()), len(items)
+    store, count = store_briefly([Source(NAME)], [samples()]), len(items)
+    if problem := store.index.problems[0]:
+        raise ValueError(f"{NAME}[{len(labels) - 1}]: {problem}")
     numbers, classes = _number(labels, getattr(items, "classes", None))
     names, splits = np.array([f"{NAME}[{index}]" for index in range(count)]), np.full(count, "")
     kind = Videos if video else Clouds
-    return kind(store, config, np.arange(count), names, splits, np.full(count, config.up or ""), numbers, classes)
+    return kind(
+        store, config, np.arange(count), names, splits, np.full(count, config.up or ""), numbers, classes
+    )
 
 
 def to_array(values: Any) -> np.ndarray:
@@ -63,11 +68,20 @@ def points_and_channels(cloud: Any, names: Sequence[str]) -> tuple[np.ndarray, d
     """Of what `read_cloud` returns, or of an array whose columns are x, y, z and then these channels."""
     if isinstance(cloud, Cloud):
         if missing := [name for name in names if name not in cloud.channels]:
-            raise ValueError(f"it has no channel {missing[0]}, only {', '.join(cloud.channels) or 'x, y and z'}")
+            raise ValueError(
+                f"it has no channel {missing[0]}, only {', '.join(cloud.channels) or 'x, y and z'}"
+            )
         points, parts = cloud.points, [cloud.channels[name].reshape(len(cloud.points), -1) for name in names]
     else:
-        array, ends = to_array(cloud), np.cumsum([3, *(3 if name in VECTOR_CHANNELS else 1 for name in names)])
-        if array.ndim != 2 or array.dtype.kind not in "fiu" or not ends[-1] <= array.shape[1] <= ends[-1] + 13:
+        array, ends = (
+            to_array(cloud),
+            np.cumsum([3, *(3 if name in VECTOR_CHANNELS else 1 for name in names)]),
+        )
+        if (
+            array.ndim != 2
+            or array.dtype.kind not in "fiu"
+            or not ends[-1] <= array.shape[1] <= ends[-1] + 13
+        ):
             hint = "; videos need video=True, and labels go in pairs: list(zip(clouds, labels))"
             raise ValueError(
                 f"expected numbers of shape (points, {ends[-1]}): {', '.join(['x, y, z', *names])}; "
@@ -78,11 +92,13 @@ def points_and_channels(cloud: Any, names: Sequence[str]) -> tuple[np.ndarray, d
     return points.astype(np.result_type(points.dtype, np.float32), copy=False), channels
 
 
-def _is_pair(item: Any) -> bool:
-    """A cloud of two points, or a video of two frames, is none."""
+def split_item(item: Any) -> tuple[Any, Any]:
+    """The cloud or video, and its label or None. A video of two frames is no such pair."""
     if isinstance(item, Cloud) or not isinstance(item, tuple | list) or len(item) != 2:
-        return False
-    return isinstance(item[0], Cloud | np.ndarray | torch.Tensor | list) and len(np.shape(item[1])) < 2
+        return item, None
+    content, label = item
+    is_frame = isinstance(label, Cloud) or to_array(label).ndim > 1
+    return (item, None) if is_frame or not hasattr(content, "__len__") else (content, label)
 
 
 def _read(content: Any, label: Any, config: DataConfig, video: bool) -> tuple[Sample, int | str | None]:
@@ -92,12 +108,14 @@ def _read(content: Any, label: Any, config: DataConfig, video: bool) -> tuple[Sa
     if values is not None and values.dtype.kind in "fb":
         values = np.nan_to_num(values, nan=NO_LABEL).astype(np.int64)
     if video:
-        sample = collect_frames((_cloud(frame, None, config) for frame in content), config)
+        sample = join_frames((_cloud(frame, None, config) for frame in content), config)
     else:
         sample = _cloud(content, values if values is not None and values.size > 1 else None, config)
         if not sample.stored:
             raise ValueError("it has no finite point")
-        sample = sample._replace(sketch=point_sketch(sample.points[anchor_rows(sample.stored)], sample.stored))
+        sample = sample._replace(
+            sketch=point_sketch(sample.points[anchor_rows(sample.stored)], sample.stored)
+        )
     if values is not None and values.size > 1 and video:
         raise ValueError("a video takes one label")
     return sample, values.item() if values is not None and values.size == 1 else None

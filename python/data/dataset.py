@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-
 import numpy as np
 import torch
 
@@ -47,14 +46,24 @@ class Clouds(Loadable):
         return self.store.records["identity"][self.where]
 
     @property
+    def copies(self) -> list[np.ndarray]:
+        """Samples with the same number in one of these arrays are copies of each other."""
+        return copy_keys(self.identities)
+
+    @property
     def ties(self) -> list[np.ndarray]:
-        """Samples with the same number in one of these are copies, or of one group: no split parts them."""
-        return copy_keys(self.identities) + ([] if self.groups is None else [self.groups])
+        """Likewise for copies and for groups, neither of which a split may part."""
+        return self.copies if self.groups is None else [*self.copies, self.groups]
 
     @property
     def sizes(self) -> np.ndarray:
         """Each sample's number of points."""
         return self.store.records["rows"][self.where]
+
+    @property
+    def padded_sizes(self) -> np.ndarray:
+        """The rows that each sample takes in a batch, at most."""
+        return self.sizes
 
     @property
     def has_point_labels(self) -> bool:
@@ -103,23 +112,21 @@ class Clouds(Loadable):
         """One padded batch from rows of these samples."""
         records, widths = self.store.records, self.store.index.widths
         points = [decode(part.points, records[i]) for part, i in zip(parts, self.where[owners], strict=True)]
-        batch = Batch(pad(points, np.nan), labels=None if self.labels is None else torch.tensor(self.labels[owners]))
-        if self.config.scale:
-            batch.points.mul_(self.config.scale)
+        batch = Batch(
+            pad(points, np.nan), labels=None if self.labels is None else torch.tensor(self.labels[owners])
+        )
         if widths:
             channels = pad([part.channels for part in parts if part.channels is not None], 0)
             batch = replace(batch, channels=split_channels(channels, widths))
         if any(part.labels is not None for part in parts):
             none = np.zeros(0, np.int32)
             labels = pad([none if part.labels is None else part.labels for part in parts], NO_LABEL).long()
-            labels = torch.nn.functional.pad(labels, (0, batch.points.shape[1] - labels.shape[1]), value=NO_LABEL)
+            labels = torch.nn.functional.pad(
+                labels, (0, batch.points.shape[1] - labels.shape[1]), value=NO_LABEL
+            )
             ignored = torch.isin(labels, torch.tensor(self.config.ignore_labels or [], dtype=torch.int64))
             batch = replace(batch, point_labels=labels.masked_fill(ignored, NO_LABEL))
-        for row, axis in enumerate(self.axes[owners].tolist() if self.up else []):
-            for vectors in (batch.points, batch.channels.get("normal")):
-                if vectors is not None and axis and axis != self.up:
-                    vectors[row] = turn(vectors[row], axis, str(self.up))
-        return batch
+        return adjust(batch, self.config.scale, self.axes[owners].tolist(), self.up)
 
     def batch(self, indices: np.ndarray) -> Batch:
         """These samples, whole."""
@@ -134,6 +141,10 @@ class Videos(Clouds):
     @property
     def frames(self) -> np.ndarray:
         return self.store.records["frames"][self.where]
+
+    @property
+    def padded_sizes(self) -> np.ndarray:
+        return self.frames * self.config.frame_points
 
     def batch(self, indices: np.ndarray) -> Batch:
         """These videos, whole; shorter ones are padded with empty frames."""
@@ -154,6 +165,22 @@ class Videos(Clouds):
     def clips(self, length: int, frame_step: int = 1, clip_step: int = 1) -> Inputs:
         """Every window of `length` frames, `frame_step` apart, that starts at a multiple of `clip_step`."""
         return Clips(ClipConfig(length, frame_step, clip_step)).inputs(self)
+
+
+def adjust(batch: Batch, scale: float | None, axes: list[str], up: str | None) -> Batch:
+    """In a run's unit, and with each cloud's own up axis, where that is known, turned to `up`."""
+    if scale:
+        batch = replace(batch, points=batch.points * scale)
+    for axis in set(axes) - {"", up} if up else ():
+        chosen = torch.tensor([own == axis for own in axes], device=batch.points.device)[:, None, None]
+        turned = {"points": batch.points} | {
+            name: values for name, values in batch.channels.items() if name == "normal"
+        }
+        turned = {
+            name: torch.where(chosen, turn(values, axis, str(up)), values) for name, values in turned.items()
+        }
+        batch = replace(batch, points=turned.pop("points"), channels=batch.channels | turned)
+    return batch
 
 
 def turn(vectors: torch.Tensor, up: str, new_up: str) -> torch.Tensor:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .cache.store import Part, Store, store_files
-from .identity import copy_keys
-from .opening import implied_options
-from .splits import units_of
 from .config import DEFAULTS, DataConfig
+from .identity import copy_keys
 from .layouts.recognition import PathLike, recognise
 from .layouts.sample_labels import label_samples
+from .opening import implied_options
+from .splits import units_of
 
 UNLABELLED = "(unlabelled)"
 MAX_LISTED = 10
@@ -48,7 +48,9 @@ def inspect(data: PathLike, config: DataConfig = DEFAULTS, video: bool = False) 
         "classes": {name: dict(count) for name, count in counts.items()},
         "up": config.up or layout.up,
         "channels": dict(store.index.fields),
-        "point_labels": dict(zip(map(str, codes.tolist()), map(int, np.bincount(which, points)), strict=True)),
+        "point_labels": dict(
+            zip(map(str, codes.tolist()), map(int, np.bincount(which, points)), strict=True)
+        ),
         "groups": len({source.group for source in store.sources if source.group}),
         "points": _spread(records["stored"] / np.maximum(records["frames"], 1)),
         "frames": _spread(records["frames"]) if video else None,
@@ -98,7 +100,11 @@ def format_inspection(result: dict[str, Any]) -> str:
     if ignored := result["ignored"]:
         kinds = Counter(Path(path).suffix.lower() or "without a suffix" for path in ignored)
         suffixes = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(MAX_LISTED))
-        lines += ["", f"ignored: {len(ignored):,} ({suffixes})", *(f"  {path}" for path in ignored[:MAX_LISTED])]
+        lines += [
+            "",
+            f"ignored: {len(ignored):,} ({suffixes})",
+            *(f"  {path}" for path in ignored[:MAX_LISTED]),
+        ]
         if len(ignored) > MAX_LISTED:
             lines.append("  ...")
     lines += ["", f"problems: {result['problems']:,}"]

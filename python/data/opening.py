@@ -5,11 +5,12 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
-from .cache.store import Part, Store, store_files
+from .cache.chunks import read_source
+from .cache.store import Part, Store, store_briefly, store_files
 from .collection import Collection, open_collection
 from .config import DEFAULTS, DataConfig, option
 from .dataset import Clouds, Videos
@@ -25,7 +26,9 @@ Split = Literal["train", "val", "test", "all"]
 Data = PathLike | Sequence[PathLike] | Collection
 
 
-def open_clouds(data: Data, split: Split = "all", config: DataConfig = DEFAULTS, *, video: bool = False) -> Clouds:
+def open_clouds(
+    data: Data, split: Split = "all", config: DataConfig = DEFAULTS, *, video: bool = False
+) -> Clouds:
     """One split of one or more datasets; a dataset without splits is taken whole.
 
     The result has labels only if it is a single dataset, since the classes of two need not agree.
@@ -36,9 +39,13 @@ def open_clouds(data: Data, split: Split = "all", config: DataConfig = DEFAULTS,
 
 def paths_of(data: Data) -> list[str]:
     """The absolute paths that `data` names; none if it is in memory."""
+    return [os.path.abspath(path) for path in _listed_paths(data)]
+
+
+def _listed_paths(data: Data) -> list[PathLike]:
     items = [data] if isinstance(data, str | os.PathLike) else data
     if isinstance(items, list | tuple) and all(isinstance(item, str | os.PathLike) for item in items):
-        return [os.path.abspath(item) for item in items]
+        return list(items)
     return []
 
 
@@ -47,6 +54,7 @@ class Catalogue:
 
     def __init__(self, data: Data, config: DataConfig, video: bool) -> None:
         self.paths, self.config, self.video = paths_of(data), config, video
+        self._given = {os.path.abspath(path): os.fspath(path) for path in _listed_paths(data)}
         self.name = ", ".join(self.paths) or "the data"
         if config.labels and len(self.paths) != 1:
             raise ValueError(f"{option('labels')} describes one folder, but {len(self.paths)} were given")
@@ -65,20 +73,48 @@ class Catalogue:
             return self._opened.has_point_labels
         return any(implied_options(self.config, layout).point_labels for layout in self.layouts)
 
+    @property
+    def labels_test_split(self) -> bool:
+        """False for a test split whose files of labels are withheld, as SemanticKITTI's are."""
+        sources = [source for layout in self.layouts for source in layout.sources if source.label_file]
+        return not sources or any(source.split == "test" for source in sources)
+
+    def as_given(self, name: str) -> str:
+        """A sample's name, beginning as the caller wrote its path."""
+        if name in self._given:
+            return self._given[name]
+        path = next((path for path in self._given if name.startswith((path + os.sep, f"{path}["))), None)
+        return name if path is None else self._given[path].rstrip(os.sep) + name[len(path) :]
+
     def has_split(self, split: Split) -> bool:
         if self._opened is not None:
             return bool((self._opened.splits == split).any())
         return any(split in layout.by_split() for layout in self.layouts)
 
-    def open(self, *splits: Split) -> Clouds:
-        """The samples of these splits, in this order. The first must exist, unless there are no splits."""
+    def open(self, *splits: Split, cached: bool = True) -> Clouds:
+        """The samples of these splits, in this order. The first must exist, unless there are no splits.
+
+        Files that are met only once need not be `cached`.
+        """
+        if unknown := set(splits) - set(get_args(Split)):
+            raise ValueError(f"split must be one of {', '.join(get_args(Split))}, got {unknown.pop()!r}")
         if self._opened is not None:
             return _select_samples(self._opened, splits)
         chosen = [
-            [Part(path, sources, implied_options(self.config, layout)) for sources in _select(path, layout, splits)]
+            [
+                Part(path, sources, implied_options(self.config, layout))
+                for sources in _select(path, layout, splits)
+            ]
             for path, layout in zip(self.paths, self.layouts, strict=True)
         ]
-        store = store_files([part for parts in chosen for part in parts], self.video)
+        parts = [part for parts in chosen for part in parts]
+        if cached:
+            store = store_files(parts, self.video)
+        else:
+            contents = (
+                read_source(source, part.config, self.video) for part in parts for source in part.sources
+            )
+            store = store_briefly([source for part in parts for source in part.sources], contents)
         _report_problems(store, self.config)
         return self._label(store, [sum(len(part.sources) for part in parts) for parts in chosen])
 
@@ -87,8 +123,10 @@ class Catalogue:
         sources = [store.sources[owner] for owner in owners.tolist()]
         datasets = np.repeat(np.arange(len(self.layouts)), source_counts)[owners]
         items = zip(sources, store.records["item"].tolist(), strict=True)
-        labels, classes = label_samples(first, store.sources, store.records) if len(self.layouts) == 1 else (None, None)
-        axes = np.array([self.config.up or layout.up or "" for layout in self.layouts])[datasets]
+        labels, classes = (
+            label_samples(first, store.sources, store.records) if len(self.layouts) == 1 else (None, None)
+        )
+        axes = np.array([up_axis(self.config, layout) or "" for layout in self.layouts])[datasets]
         return (Videos if self.video else Clouds)(
             store,
             implied_options(self.config, first),
@@ -105,6 +143,10 @@ class Catalogue:
         )
 
 
+def up_axis(config: DataConfig, layout: Layout) -> str | None:
+    return layout.up or config.up if "up" in config.inherited else config.up or layout.up
+
+
 def implied_options(config: DataConfig, layout: Layout) -> DataConfig:
     """With a benchmark's values for the options that were not set for these files."""
     config = copy.copy(config)
@@ -118,15 +160,21 @@ def _from_memory(data: Data, config: DataConfig, video: bool) -> Clouds:
     if not isinstance(data, Clouds):
         return open_collection(data, config, video)  # type: ignore[arg-type]
     if isinstance(data, Videos) != video:
-        raise ValueError(f"the data was opened as {data.noun}, but {'videos' if video else 'clouds'} are needed")
+        raise ValueError(
+            f"the data was opened as {data.noun}, but {'videos' if video else 'clouds'} are needed"
+        )
     if data.config.channels != config.channels:
-        raise ValueError(f"the data was opened with the channels {data.config.channels}, not {config.channels}")
+        raise ValueError(
+            f"the data was opened with the channels {data.config.channels}, not {config.channels}"
+        )
     return data
 
 
 def _select(path: str, layout: Layout, splits: Sequence[Split]) -> list[list[Source]]:
     if splits[0] == "train" and is_test_split(Path(path)):
-        raise ValueError(f"{path} is named as a test split, which is never trained on: leave it out or rename it")
+        raise ValueError(
+            f"{path} is named as a test split, which is never trained on: leave it out or rename it"
+        )
     found = layout.by_split()
     if splits[0] == "all" or None in found:
         return list(found.values())
@@ -166,5 +214,8 @@ def _groups(datasets: list[int], groups: list[str | None]) -> np.ndarray | None:
     if not any(groups):
         return None
     numbers: dict[object, int] = {}
-    keys = [(dataset, group) if group else i for i, (dataset, group) in enumerate(zip(datasets, groups, strict=True))]
+    keys = [
+        (dataset, group) if group else i
+        for i, (dataset, group) in enumerate(zip(datasets, groups, strict=True))
+    ]
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

@@ -69,7 +69,9 @@ class PlanGrid:
         """The rows of the points that lie within a cell's side of `middle` on the plan, in their order."""
         x, y = self._cell(middle)
         keys = np.arange(x - 1, x + 2)[:, None] * _ROW + [y - 1, y + 2]
-        rows = np.concatenate([self.order[start:end] for start, end in self.starts[self.keys.searchsorted(keys)]])
+        rows = np.concatenate(
+            [self.order[start:end] for start, end in self.starts[self.keys.searchsorted(keys)]]
+        )
         near = points[rows]
         return np.sort(rows[(near[:, 0] - middle[0]) ** 2 + (near[:, 1] - middle[1]) ** 2 <= self.side**2])
 
@@ -93,7 +95,9 @@ class Columns(Cutting):
         """A column counts for the points of its square."""
         results, shares = [], []
         for index in range(len(samples)):
-            parts = [(function(columns), (rows >= 0).sum(1)) for columns, _, rows in self._tiles(samples, index)]
+            parts = [
+                (function(columns), (rows >= 0).sum(1)) for columns, _, rows in self._tiles(samples, index)
+            ]
             values, counts = (torch.cat(part) for part in zip(*parts, strict=True))
             results.append(values)
             shares.append(counts / counts.sum())
@@ -112,9 +116,11 @@ class Columns(Cutting):
         return results
 
     def sizes(self, radius: PerInput, samples: Batch) -> Tensor:
-        """The radius that would suit each scene."""
-        scenes = (_finite_points(scene)[0] for scene in samples.points)
-        return torch.tensor([column_radius(points, self.config.points) for points in scenes])
+        """The radius that would suit each scene; NaN for a scrap, which is too small to tell."""
+        scenes, enough = (_finite_points(scene)[0] for scene in samples.points), self.config.points
+        return torch.tensor(
+            [column_radius(points, enough) if 8 * len(points) >= enough else np.nan for points in scenes]
+        )
 
     def _tiles(self, samples: Batch, index: int) -> Iterator[tuple[Batch, Batch, Tensor]]:
         """A few columns of one scene at a time, the points of their squares, and those points' rows."""
@@ -136,7 +142,12 @@ class Columns(Cutting):
             yield take(columns)[0], *take([rows for _, rows in some])
 
     def _read(
-        self, samples: Samples, grids: dict[int, PlanGrid], inputs: Inputs, indices: np.ndarray, seed: int | None
+        self,
+        samples: Samples,
+        grids: dict[int, PlanGrid],
+        inputs: Inputs,
+        indices: np.ndarray,
+        seed: int | None,
     ) -> Batch:
         parts, side = [], self.radius / (samples.config.scale or 1)
         for index in indices.tolist():

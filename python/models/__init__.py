@@ -18,4 +18,35 @@ from .tasks.classification import Classifier, HeadConfig
 from .tasks.pointmae_parts import PointMAESegmenter
 from .tasks.segmentation import SegmentConfig, Segmenter
 
-__all__ = ["MAE","Backbone","Batch","Classifier","ClipConfig","DecoderConfig","Encoder","Head","HeadConfig","Hybrid","MaskConfig","Method","MoCo","MoCoConfig","PSTNet","PSTNetConfig","PointCMP","PointCMPConfig","PointMAESegmenter","PointTransformer","PreprocessConfig","SegmentConfig","Segmenter","Task","Tokens","TransformerConfig","load","load_task","register","save"]
+__all__ = [
+    "MAE",
+    "Backbone",
+    "Batch",
+    "Classifier",
+    "ClipConfig",
+    "DecoderConfig",
+    "Encoder",
+    "Head",
+    "HeadConfig",
+    "Hybrid",
+    "MaskConfig",
+    "Method",
+    "MoCo",
+    "MoCoConfig",
+    "PSTNet",
+    "PSTNetConfig",
+    "PointCMP",
+    "PointCMPConfig",
+    "PointMAESegmenter",
+    "PointTransformer",
+    "PreprocessConfig",
+    "SegmentConfig",
+    "Segmenter",
+    "Task",
+    "Tokens",
+    "TransformerConfig",
+    "load",
+    "load_task",
+    "register",
+    "save",
+]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..data import Batch, ClipConfig, DataConfig, SceneConfig
 from ..data.clouds import Crops, Whole
+from ..data.dataset import turn
 from ..data.inputs import Cutting
 from ..data.scenes import Columns
 from ..data.video.clips import Clips
@@ -40,7 +41,11 @@ class Encoder(nn.Module, Generic[B]):
     """
 
     def __init__(
-        self, backbone: B, preprocess: Preprocess, pooling: Pooling = "max+mean", cutting: Cutting | None = None
+        self,
+        backbone: B,
+        preprocess: Preprocess,
+        pooling: Pooling = "max+mean",
+        cutting: Cutting | None = None,
     ) -> None:
         super().__init__()
         self.preprocess, self.backbone, self.pooling = preprocess, backbone, pooling
@@ -69,7 +74,10 @@ class Encoder(nn.Module, Generic[B]):
         batch = self.read(raw, whole=False)
         prepared, (origin, unit) = self.prepare(batch)
         positions, features, cls = self.backbone(prepared.joined(), self.uses_cls)
-        return Tokens((positions.flatten(1, -2) * unit + origin).view(positions.shape), features, cls)
+        positions = (positions.flatten(1, -2) * unit + origin).view(positions.shape)
+        return Tokens(
+            turn(positions, "z", self.preprocess.up) if self.preprocess.up else positions, features, cls
+        )
 
     def point_features(self, raw: Any) -> Tensor:
         """(B, N, width): a row for every point, which is zero for an absent one. A video is one clip."""
@@ -108,12 +116,11 @@ class Encoder(nn.Module, Generic[B]):
 
     def check_unit(self, sizes: Tensor, remedy: str) -> None:
         """A model that keeps size gives answers without meaning in another unit, so it refuses to."""
-        size = sizes.median().item()
-        if self.sizes and not self.sizes[0] / SIZE_MARGIN <= size <= self.sizes[1] * SIZE_MARGIN:
-            low, high = self.sizes
+        low, high = self.sizes or (0, torch.inf)
+        if odd := sizes[(sizes < low / SIZE_MARGIN) | (sizes > high * SIZE_MARGIN)].tolist():
             raise ValueError(
                 f"this model depends on the unit of length: it knows {self.cutting.noun} of radius "
-                f"{low:.3g} to {high:.3g}, and this data's is {size:.3g}. If it is in another unit, {remedy}"
+                f"{low:.3g} to {high:.3g}, and this data's is {odd[0]:.3g}. If it is in another unit, {remedy}"
             )
 
     def freeze(self, frozen: bool) -> None:
@@ -134,14 +141,21 @@ def preprocess_for(description: Description) -> Preprocess:
     config, channels = description.group("preprocess", PreprocessConfig), description.measured.channels
     if description.video:
         reading = description.group("data_options", DataConfig)
-        return ClipPreprocess(config, channels, reading.frame_points if reading.frame_sampling == "spread" else None)
+        return ClipPreprocess(
+            config, channels, reading.frame_points if reading.frame_sampling == "spread" else None
+        )
     scenes = description.group("scenes", SceneConfig)
-    return Preprocess(config, channels, scenes.radius if scenes.cut else None)
+    if not scenes.cut:
+        return Preprocess(config, channels)
+    up = description.group("data_options", DataConfig).up
+    return Preprocess(config, channels, scenes.radius, None if up == "z" else up)
 
 
 def build_encoder(description: Description, pooling: Pooling) -> Encoder:
     kind, preprocess = lookup(description.backbone, "backbone"), preprocess_for(description)
     (config,) = (description.group(*group) for group in kind.options.items())
-    encoder = Encoder(kind(config, sum(preprocess.widths.values())), preprocess, pooling, cutting_for(description))
+    encoder = Encoder(
+        kind(config, sum(preprocess.widths.values())), preprocess, pooling, cutting_for(description)
+    )
     encoder.sizes = description.measured.sizes
     return encoder

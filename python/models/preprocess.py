@@ -14,6 +14,7 @@ import pointops
 from ..data.batch import Batch, pad, present, split_channels
 from ..data.checks import bounded, check_bounds
 from ..data.collection import points_and_channels
+from ..data.dataset import adjust
 from ..data.sampling import spread
 from .placement import Placement, ground, sphere, strays
 
@@ -47,18 +48,26 @@ class PreprocessConfig:
 
 
 class Preprocess(nn.Module):
-    """For clouds. With a `column_radius` they are crops of a scene, and keep their size and height."""
+    """For clouds. With a `column_radius` they are crops of a scene, and keep their size and height.
 
-    axes = ("B", "N")
+    The network takes scenes with z up; `up` is the axis of the caller's own, if that is another.
+    """
+
+    axes: tuple[str, ...] = ("B", "N")
     mean: Tensor
     deviation: Tensor
     keys: Tensor
 
     def __init__(
-        self, config: PreprocessConfig, channels: Statistics | None = None, column_radius: float | None = None
+        self,
+        config: PreprocessConfig,
+        channels: Statistics | None = None,
+        column_radius: float | None = None,
+        up: str | None = None,
     ) -> None:
         super().__init__()
         self.config, self.statistics, self.column_radius = config, dict(channels or {}), column_radius
+        self.up = up
         self.widths = {name: len(values["mean"]) for name, values in self.statistics.items()}
         for name in ("mean", "deviation"):
             columns = [value for values in self.statistics.values() for value in values[name]]
@@ -102,7 +111,8 @@ class Preprocess(nn.Module):
                 f"got {tuple(raw.shape)}"
             )
         raw = raw.to(self.mean.device, torch.float64 if raw.dtype == torch.float64 else torch.float32)
-        return Batch(raw[..., :3], split_channels(raw[..., 3:], self.widths))
+        batch = Batch(raw[..., :3], split_channels(raw[..., 3:], self.widths))
+        return adjust(batch, None, [self.up] * len(batch), "z") if self.up else batch
 
     def prepare(self, raw: Batch, draw: Draw, count: int | None = None) -> tuple[Batch, Placement]:
         """The network's input, and where it was. With a `count`, so many points and no repeats."""
@@ -132,7 +142,9 @@ class Preprocess(nn.Module):
         if not self.widths:
             return batch
         channels = torch.cat([raw.channels[name] for name in self.widths], -1).nan_to_num()
-        return replace(batch, channels=split_channels(((channels - self.mean) / self.deviation).float(), self.widths))
+        return replace(
+            batch, channels=split_channels(((channels - self.mean) / self.deviation).float(), self.widths)
+        )
 
     def radius(self, raw: Batch) -> Tensor:
         """(B, 1): each raw input's radius, in its own unit."""
@@ -184,7 +196,7 @@ class ClipPreprocess(Preprocess):
     full frame give the answer that its cached form gives.
     """
 
-    axes = ("B", "T", "N")  # type: ignore[assignment]
+    axes = ("B", "T", "N")
 
     def __init__(
         self, config: PreprocessConfig, channels: Statistics | None = None, frame_points: int | None = None
@@ -213,7 +225,9 @@ class ClipPreprocess(Preprocess):
 
         filled = totals[..., 0] > 0
         shown = torch.maximum((frames * filled).cummax(1).values, filled.int().argmax(1, keepdim=True))
-        batch = raw.map_points(lambda values: values.flatten(1, 2)).take(pointops.gather(rows, shown).flatten(1))
+        batch = raw.map_points(lambda values: values.flatten(1, 2)).take(
+            pointops.gather(rows, shown).flatten(1)
+        )
         batch = replace(batch, points=batch.points.masked_fill(~filled.any(1)[:, None, None], 0))
         if self._drops_strays:
             batch = batch.take(_without(strays(batch.points).view(clips, length, wanted)))

@@ -73,7 +73,9 @@ def load_task(run: str | os.PathLike[str]) -> Any:
         task = build(description)
         task.load_state_dict(safetensors.torch.load_file(run / WEIGHTS_FILE))
     except (safetensors.SafetensorError, KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{run}: {WEIGHTS_FILE} and {CONFIG_FILE} are damaged or differ ({error})") from error
+        raise ValueError(
+            f"{run}: {WEIGHTS_FILE} and {CONFIG_FILE} are damaged or differ ({error})"
+        ) from error
     task.encoder.origin = Origin(run.absolute(), description)
     return task.eval()
 

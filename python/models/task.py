@@ -102,11 +102,13 @@ class Head(Task[B]):
     Attributes:
         per_point: Whether it labels points, and not whole samples.
         headline: The key of `metrics` by which runs are compared.
+        logged: The keys that are logged for the validation split.
     """
 
     role = "head"
     per_point: ClassVar[bool] = False
     headline: ClassVar[str] = "accuracy"
+    logged: ClassVar[tuple[str, ...]] = ("accuracy",)
 
     def __init__(self, encoder: Encoder[B], classes: list[str]) -> None:
         super().__init__(encoder)
@@ -123,6 +125,10 @@ class Head(Task[B]):
     @abstractmethod
     def aligned(self, clouds: Clouds) -> Clouds:
         """The data with its labels numbered as this model's are."""
+
+    @abstractmethod
+    def predictions(self, samples: Batch, probabilities: bool) -> list[dict[str, Any]]:
+        """What `predict` says of each sample."""
 
     @abstractmethod
     def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[Any]:

@@ -1,7 +1,8 @@
 """Pictures of what a model does, and the demo."""
 
-from .explaining import explain
-from .study import NotApplicable, Study
-from .walkthrough import demo
+from .demo import demo
+from .explain import explain
+from .material import NotApplicable
+from .study import Study
 
 __all__ = ["NotApplicable", "Study", "demo", "explain"]

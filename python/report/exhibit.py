@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from ..training.run import npz_bytes
+from ..data.atomic import npz_bytes
 from .scene import Scene
 from .scene_figure import scene_figure
 from .style import styled

@@ -9,13 +9,12 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from ..models.saving import is_finished
-from ..training.run import read_samples
+from ..data.identity import is_among
 from .exhibit import Exhibit
-from .runs import Run
+from .material import Axis, Material
+from .runs import ShownRun
 from .scene import Scene, first_camera
 from .sections import SECTIONS
-from .study import Axis, Study
 from .style import COLORS
 from .text import label
 
@@ -30,7 +29,7 @@ TASKS = {
 }
 
 
-def render_page(study: Study, exhibits: Mapping[str, Exhibit], absent: Mapping[str, str]) -> str:
+def render_page(material: Material, exhibits: Mapping[str, Exhibit], absent: Mapping[str, str]) -> str:
     arrays: dict[str, int] = {}  # base64 -> its number: points that many frames share are stored once
     scenes, plots = {}, {}
     for name, exhibit in exhibits.items():
@@ -47,19 +46,22 @@ def render_page(study: Study, exhibits: Mapping[str, Exhibit], absent: Mapping[s
         loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined
     )
     return templates.get_template("page.html").render(
-        study=study,
-        data_name=label(study.data.absolute().name, 60),
-        runs=[_facts(study, run) | {"color": color} for run, color in zip(study.runs, COLORS, strict=False)],
+        material=material,
+        data_name=label(material.data_name, 60),
+        runs=[
+            _facts(material, run) | {"color": color}
+            for run, color in zip(material.runs, COLORS, strict=False)
+        ],
         sections=SECTIONS,
         exhibits=exhibits,
         plots=plots,
         reasons=reasons,
         axes=get_args(Axis),
-        payload={"scenes": scenes, "arrays": list(arrays), "camera": first_camera(study.up)},
+        payload={"scenes": scenes, "arrays": list(arrays), "camera": first_camera(material.up)},
     )
 
 
-def _facts(study: Study, run: Run) -> dict[str, Any]:
+def _facts(material: Material, run: ShownRun) -> dict[str, Any]:
     description = run.description
     origin = "imported weights" if description.command == "import" else "random weights"
     return {
@@ -68,10 +70,10 @@ def _facts(study: Study, run: Run) -> dict[str, Any]:
         "origin": label(Path(description.encoder).name) if description.encoder else origin,
         "parameters": sum(parameter.numel() for parameter in run.task.encoder.parameters()),
         "epochs": len(run.history()),
-        "finished": is_finished(run.path),
+        "finished": run.finished,
         "samples": description.samples,
-        "seen": int(np.isin(study.clouds.ids, read_samples(run.path).seen).sum()),
-        "accuracy": study.accuracy(run),
+        "seen": int(is_among(material.clouds.identities, run.samples.seen).sum()),
+        "accuracy": material.accuracy(run),
     }
 
 

@@ -76,8 +76,8 @@ def rgb(color: str) -> np.ndarray:
 
 
 def frame(*parts: tuple[Tensor, str | np.ndarray], note: str = "") -> Frame:
-    """Points (..., 3), each part with one colour or one per point. Too many are thinned out."""
-    points = [part.reshape(-1, 3).cpu().numpy() for part, _ in parts]
+    """Points (..., 3 + C), each part with one colour or one per point. Too many are thinned out."""
+    points = [part[..., :3].reshape(-1, 3).cpu().numpy() for part, _ in parts]
     colors = [
         np.broadcast_to(rgb(color) if isinstance(color, str) else color, part.shape)
         for part, (_, color) in zip(points, parts, strict=True)

@@ -16,7 +16,9 @@ NORMS = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
 
 
 @torch.no_grad()
-def measure_statistics(model: nn.Module, forward: Callable[[Batch], object], batches: Iterable[Batch]) -> dict[str, Tensor]:
+def measure_statistics(
+    model: nn.Module, forward: Callable[[Batch], object], batches: Iterable[Batch]
+) -> dict[str, Tensor]:
     """The means and variances, by their names in the model's `state_dict`. The model stays as it was.
 
     All else runs as in evaluation, so that no dropout widens a variance.

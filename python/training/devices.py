@@ -43,7 +43,9 @@ class Devices:
         self.device = _choose_device(accelerator, local_rank)
         if self.processes > 1 and not distributed.is_initialized():
             backend = "nccl" if self.device.type == "cuda" else "gloo"
-            distributed.init_process_group(backend, _meeting_place(), rank=self.rank, world_size=self.processes)
+            distributed.init_process_group(
+                backend, _meeting_place(), rank=self.rank, world_size=self.processes
+            )
             atexit.register(distributed.destroy_process_group)
 
     def say(self, message: str) -> None:
@@ -58,7 +60,12 @@ class Devices:
     def borrowed(self) -> Iterator[None]:
         """Afterwards the caller's random state, current GPU and gradient mode are as they were."""
         gpus = [self.device] if self.device.type == "cuda" else []
-        with ExitStack() as stack, torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        with (
+            ExitStack() as stack,
+            torch.random.fork_rng(gpus),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+        ):
             for gpu in gpus:
                 stack.enter_context(torch.cuda.device(gpu))
             yield
@@ -99,7 +106,9 @@ class Devices:
 
 def _choose_device(accelerator: Accelerator, local_rank: int) -> torch.device:
     if accelerator not in get_args(Accelerator):
-        raise ValueError(f"accelerator must be one of {', '.join(get_args(Accelerator))}, got {accelerator!r}")
+        raise ValueError(
+            f"accelerator must be one of {', '.join(get_args(Accelerator))}, got {accelerator!r}"
+        )
     if accelerator == "cuda" and not torch.cuda.is_available():
         raise ValueError("accelerator is cuda, but torch sees no GPU")
     if accelerator == "cpu" or not torch.cuda.is_available():
@@ -107,7 +116,9 @@ def _choose_device(accelerator: Accelerator, local_rank: int) -> torch.device:
     torch.cuda.init()
     if local_rank < 0:
         return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cuda", local_rank % torch.cuda.device_count())  # --gpus-per-task=1 shows each only its own
+    return torch.device(
+        "cuda", local_rank % torch.cuda.device_count()
+    )  # --gpus-per-task=1 shows each only its own
 
 
 def _meeting_place() -> str:
@@ -116,5 +127,8 @@ def _meeting_place() -> str:
     if "MASTER_ADDR" in env and "MASTER_PORT" in env:
         return "env://"
     first = re.sub(r"\[(\d+)[^\]]*\]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0]  # of a[07-09],b1
-    port = env.get("MASTER_PORT") or 15000 + (int(env["SLURM_JOB_ID"]) + 101 * int(env.get("SLURM_STEP_ID", 0))) % 10000
+    port = (
+        env.get("MASTER_PORT")
+        or 15000 + (int(env["SLURM_JOB_ID"]) + 101 * int(env.get("SLURM_STEP_ID", 0))) % 10000
+    )
     return f"tcp://{env.get('MASTER_ADDR', first)}:{port}"

@@ -67,14 +67,25 @@ def _fit_lengths(description: Description, train: Clouds, source: Source | None)
     """The lengths that are measured on the data. An encoder's serve again only on data that it knows, since
     any other may be in another unit."""
     scenes, preprocess = description.options["scenes"], description.options["preprocess"]
-    known = source.description.options if source and is_among(train.identities, source.samples.ids).any() else {}
+    known = (
+        source.description.options if source and is_among(train.identities, source.samples.ids).any() else {}
+    )
     if scenes["cut"] and scenes["radius"] is None:
-        radii = (column_radius(batch.points[0].numpy(), scenes["points"]) for batch in _some_samples(train, SCENE_PROBES))
+        radii = (
+            column_radius(batch.points[0].numpy(), scenes["points"])
+            for batch in _some_samples(train, SCENE_PROBES)
+        )
         same = known.get("scenes", {}).get("points") == scenes["points"] and known["scenes"]["radius"]
         derive(description, "scenes.radius", same or float(np.median(list(radii))))
     elif preprocess["normalize"] == "dataset" and preprocess["scale"] is None and not scenes["cut"]:
-        radius, inputs = Preprocess(PreprocessConfig(**preprocess)).radius, cutting_for(description).inputs(train)
-        scale = known.get("preprocess", {}).get("scale") or torch.cat([radius(batch) for batch in _some_inputs(inputs)]).median().item()
+        radius, inputs = (
+            Preprocess(PreprocessConfig(**preprocess)).radius,
+            cutting_for(description).inputs(train),
+        )
+        scale = (
+            known.get("preprocess", {}).get("scale")
+            or torch.cat([radius(batch) for batch in _some_inputs(inputs)]).median().item()
+        )
         derive(description, "preprocess.scale", scale or 1.0)
 
 
@@ -89,9 +100,17 @@ def _measure_sizes(description: Description, train: Clouds, source: Source | Non
     if train.config.scale == 1 or {"scenes.radius", "preprocess.scale"} & description.derived.keys():
         return
     size, scale = sizes.median().item(), preprocess.config.scale
-    if source and source.task.encoder.sizes and not {"scenes.radius", "preprocess.scale"} & description.asked.keys():
+    if (
+        source
+        and source.task.encoder.sizes
+        and not {"scenes.radius", "preprocess.scale"} & description.asked.keys()
+    ):
         source.task.encoder.check_unit(sizes.median()[None], UNIT_REMEDY)
-    if preprocess.config.normalize == "dataset" and scale and not 1 / SIZE_MARGIN <= size / scale <= SIZE_MARGIN:
+    if (
+        preprocess.config.normalize == "dataset"
+        and scale
+        and not 1 / SIZE_MARGIN <= size / scale <= SIZE_MARGIN
+    ):
         raise ValueError(
             f"preprocess.scale is {scale:g}, but the data's {cutting.noun} have a radius of {size:.3g}. "
             f"If it is in another unit, {UNIT_REMEDY}"
@@ -109,7 +128,10 @@ def _channel_statistics(inputs: Inputs, train: Clouds, source: Source | None) ->
         mean, deviation = values.mean(0), values.std(0, correction=0)
         if name == "normal":
             mean, deviation = torch.zeros_like(mean), torch.ones_like(deviation)
-        statistics[name] = {"mean": mean.tolist(), "deviation": deviation.masked_fill(deviation == 0, 1).tolist()}
+        statistics[name] = {
+            "mean": mean.tolist(),
+            "deviation": deviation.masked_fill(deviation == 0, 1).tolist(),
+        }
     return statistics | (source.description.measured.channels if source else {})
 
 
@@ -129,7 +151,9 @@ def _fit_schedule(description: Description, inputs: int, source: Source | None, 
         derive(description, "repeats", max(options.repeats, -(-options.min_steps // steps)))
     if "unfreeze_epoch" in description.options and options.unfreeze_epoch is None:
         last = options.epochs if options.frozen == 1 else options.epochs - 1  # else the last epoch trains it
-        derive(description, "unfreeze_epoch", min(round(options.frozen * options.epochs), last) if source else 0)
+        derive(
+            description, "unfreeze_epoch", min(round(options.frozen * options.epochs), last) if source else 0
+        )
     if options.cka and inputs < 4:
         raise ValueError(f"cka needs at least 4 samples to train on, got {inputs}")
     return steps * description.options["repeats"]

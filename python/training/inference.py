@@ -54,7 +54,9 @@ def features(encoder: Encoder, clouds: Clouds, devices: Devices) -> Tensor:
     return torch.stack(per_sample(lambda batch: finite(encoder.features(batch)).cpu(), clouds, devices))
 
 
-def scores(head: Head, clouds: Clouds, devices: Devices, votes: int = 1, changes: AugmentConfig | None = None) -> dict[str, Any]:
+def scores(
+    head: Head, clouds: Clouds, devices: Devices, votes: int = 1, changes: AugmentConfig | None = None
+) -> dict[str, Any]:
     head.to(devices.device).eval()
     clouds = head.aligned(clouds)
     judge = partial(head.judge, votes=votes, changes=(changes or AugmentConfig()).for_votes())

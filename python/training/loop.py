@@ -47,12 +47,20 @@ class Decision(NamedTuple):
 
 class Loop:
     def __init__(
-        self, run: Run, task: Task, values: dict[str, Any], devices: Devices, train: Inputs, validation: Clouds
+        self,
+        run: Run,
+        task: Task,
+        values: dict[str, Any],
+        devices: Devices,
+        train: Inputs,
+        validation: Clouds,
     ) -> None:
         self.options = options = loop_options(values)
         shards = devices.processes * options.accumulate
         if options.batch_size % shards or options.batch_size < 2 * shards:
-            raise ValueError(f"a batch of {options.batch_size} does not split into {shards} equal parts of 2 or more")
+            raise ValueError(
+                f"a batch of {options.batch_size} does not split into {shards} equal parts of 2 or more"
+            )
         self.run, self.task, self.devices, self.train, self.validation = run, task, devices, train, validation
         self.stepper = Stepper(task, options, AugmentConfig(**values["augment"]), devices)
         self.per_pass = len(train) // options.batch_size
@@ -98,7 +106,9 @@ class Loop:
         while True:
             turn, done = divmod(step, self.per_pass)
             order = np.random.default_rng([options.seed, turn]).permutation(len(self.train))
-            batches = order[: self.per_pass * options.batch_size].reshape(self.per_pass, self.devices.processes, -1)
+            batches = order[: self.per_pass * options.batch_size].reshape(
+                self.per_pass, self.devices.processes, -1
+            )
             yield from ((indices, options.seed << 32 | turn) for indices in batches[done:, rank])
             step += self.per_pass - done
 
@@ -135,9 +145,15 @@ class Loop:
         if self._measured[0] != self.progress.step:
             draws = islice(self._draws(0, rank=0), min(STATISTICS_BATCHES, 4 * self.per_pass))
             passes = self.options.accumulate
-            pieces = (piece for batch in self.train.batches(draws, self.devices.device) for piece in batch.chunk(passes))
+            pieces = (
+                piece
+                for batch in self.train.batches(draws, self.devices.device)
+                for piece in batch.chunk(passes)
+            )
             self.devices.seed(self.options.seed)
-            statistics = measure_statistics(self.task, lambda raw: self.task.loss(self.stepper.views(raw)), pieces)
+            statistics = measure_statistics(
+                self.task, lambda raw: self.task.loss(self.stepper.views(raw)), pieces
+            )
             self._measured = self.progress.step, statistics
         return self._measured[1]
 
@@ -162,7 +178,9 @@ class Loop:
         sums = dict(self.progress.sums)
         steps, seconds, waiting = sums.pop("steps"), sums.pop("seconds"), sums.pop("waiting")
         timing = {"seconds": seconds, "clouds_per_second": steps * self.options.batch_size / seconds}
-        return {name: value / steps for name, value in sums.items()} | timing | {"data_wait": waiting / seconds}
+        return (
+            {name: value / steps for name, value in sums.items()} | timing | {"data_wait": waiting / seconds}
+        )
 
     def _rate(self, means: dict[str, float]) -> str:
         return f"{means['clouds_per_second']:.0f} {self.task.encoder.cutting.noun}/s"
@@ -182,7 +200,9 @@ class Loop:
                 pretrained = copy.deepcopy(self.task.encoder)
                 pretrained.load_state_dict(self.run.pretrained_weights())
                 raw = self.train.batch(np.random.default_rng(0).permutation(len(self.train))[:CKA_INPUTS])
-                scores |= cka_to_pretrained(self.task.encoder, pretrained, raw.joined().to(self.devices.device))
+                scores |= cka_to_pretrained(
+                    self.task.encoder, pretrained, raw.joined().to(self.devices.device)
+                )
         return scores
 
     def _end_epoch(self, epoch: int) -> None:
@@ -199,7 +219,9 @@ class Loop:
 
         left = tqdm.format_interval(means["seconds"] * (self.options.epochs - epoch - 1))
         hidden = ("seconds", "clouds_per_second", "data_wait", "cka_")
-        scores = "  ".join(f"{name} {value:.4g}" for name, value in means.items() if not name.startswith(hidden))
+        scores = "  ".join(
+            f"{name} {value:.4g}" for name, value in means.items() if not name.startswith(hidden)
+        )
         devices.say(f"epoch {epoch + 1}/{self.options.epochs}  {scores}  {self._rate(means)}  {left} left")
 
     def _agree(self) -> Decision:
@@ -215,4 +237,6 @@ class Loop:
         ]
         ballot = torch.tensor(votes, dtype=torch.float32, device=self.devices.device)
         sigint, sigterm, late, save = self.devices.total(ballot).bool().tolist()
-        return Decision(signal.SIGINT if sigint else signal.SIGTERM if sigterm else 0, sigint or sigterm or late, save)
+        return Decision(
+            signal.SIGINT if sigint else signal.SIGTERM if sigterm else 0, sigint or sigterm or late, save
+        )

@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+import torch
 from jsonargparse import ArgumentError, ArgumentParser
 
 from ..data import AugmentConfig, ClipConfig, DataConfig, SceneConfig
@@ -59,6 +60,16 @@ class DeviceOptions:
 
     def __post_init__(self) -> None:
         check_bounds(self)
+
+    def precision_on(self, device: torch.device) -> str:
+        """bf16 where it has instructions of its own; emulated, it is slower than fp32."""
+        if device.type == "cpu" and (self.cuda_graphs or self.precision == "fp16"):
+            raise ValueError(f"{'cuda_graphs' if self.cuda_graphs else 'precision fp16'} needs a GPU")
+        if self.precision != "auto":
+            return self.precision
+        if device.type == "cuda":
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"  # torch 2.6 has no public test
 
 
 @dataclass
@@ -156,7 +167,9 @@ COMMAND_OPTIONS: dict[str, type] = {"pretrain": PretrainOptions, "finetune": Fin
 
 def loop_options(values: Mapping[str, Any]) -> FinetuneOptions:
     """A run's validated options as the loop reads them. What pretraining lacks is off by default."""
-    return FinetuneOptions(**{each.name: values[each.name] for each in fields(FinetuneOptions) if each.name in values})
+    return FinetuneOptions(
+        **{each.name: values[each.name] for each in fields(FinetuneOptions) if each.name in values}
+    )
 
 
 def all_groups(command: str) -> dict[str, type]:
@@ -171,28 +184,40 @@ def flatten(options: Mapping[str, Any], prefix: str = "") -> Values:
     flat: Values = {}
     for key, value in options.items():
         name = f"data_options.{key}" if not prefix and key in SHORT_NAMES else f"{prefix}{key}"
-        flat |= flatten(plain(value) if is_dataclass(value) else value, f"{name}.") if _is_group(value) else {name: value}
+        flat |= (
+            flatten(plain(value) if is_dataclass(value) else value, f"{name}.")
+            if _is_group(value)
+            else {name: value}
+        )
     return flat
 
 
 def as_stated(options: Mapping[str, Any]) -> Values:
     """What a caller gave, in the plain types that a run stores, and meaning the same in any folder."""
     values = json.loads(json.dumps(flatten(options), default=_plain_value))
-    if isinstance(table := values.get("data_options.labels"), str):
+    if isinstance(table := values.get("data_options.labels"), str) and table != "null":
         values["data_options.labels"] = os.path.abspath(table)
+    if isinstance(column := values.get("data_options.point_labels"), int):
+        values["data_options.point_labels"] = str(column)
+    for name in ("data_options.channels", "data_options.ignore_labels"):  # a list may go without its brackets
+        if isinstance(value := values.get(name), str | int) and not str(value).startswith(("[", "null")):
+            values[name] = f"[{value}]"
     return values
 
 
 def validate(values: Values, top: type | None, groups: Mapping[str, type]) -> Values:
     """Every option of `top`, and every group's under its name. An unknown name or a bad value is an error."""
-    parser = _parser(top, tuple(groups.items()))
-    parsed = dict(parser.instantiate(check_types(values, top, groups)).items(branches=True))
-    chosen = {name: plain(parsed.pop(name)) for name in groups}
-    return (plain(top(**parsed)) if top else {}) | chosen
+    values = typed(values, top, groups)
+
+    def build(kind: type, prefix: str) -> Values:
+        names = (each.name for each in fields(kind))
+        return plain(kind(**{name: values[prefix + name] for name in names if prefix + name in values}))
+
+    return (build(top, "") if top else {}) | {name: build(kind, f"{name}.") for name, kind in groups.items()}
 
 
-def check_types(values: Values, top: type | None, groups: Mapping[str, type]) -> Any:
-    """The part of `validate` that does not depend on how options combine."""
+def typed(values: Values, top: type | None, groups: Mapping[str, type]) -> Values:
+    """The values in their options' types: the part of `validate` that does not depend on how they combine."""
     known = [f"{name}.{each.name}" for name, kind in groups.items() for each in fields(kind) if each.init]
     known += [each.name for each in fields(top)] if top else []
     for name in values.keys() - set(known):
@@ -201,9 +226,10 @@ def check_types(values: Values, top: type | None, groups: Mapping[str, type]) ->
         close = get_close_matches(name, [*known, *SHORT_NAMES], 1)
         raise ValueError(f"there is no option {name}" + (f"; did you mean {close[0]}?" if close else ""))
     try:
-        return _parser(top, tuple(groups.items())).parse_object(values)
+        parsed = _parser(top, tuple(groups.items())).parse_object(dict(values), defaults=False)
     except ArgumentError as error:
         raise ValueError(str(error)) from error
+    return {name: parsed.get(name) for name in values}
 
 
 def reading_options(values: Values) -> DataConfig:

@@ -38,15 +38,17 @@ def train(
     file: PathLike | None,
     flags: Mapping[str, Any],
 ) -> Path:
-    run, stated, paths = Run(out), read_options(file) | as_stated(flags), paths_of(data)
+    run, paths = Run(out), paths_of(data)
     source = None if encoder is None else Source(encoder)
-    asked = {"preset": preset, "encoder": source and source.name, **stated}
+    request = Request(
+        command, preset, read_options(file) | as_stated(flags), source and source.description, paths
+    )
+    asked = {"preset": preset, "encoder": source and source.name, **request.stated}
     if os.path.lexists(run.path):
         _refuse_unless_interrupted(run, command, paths, asked)
         return continue_run(run, data, {})
 
-    request = Request(command, preset, stated, source and source.description, paths)
-    devices = Devices(stated.get("accelerator", "auto"))
+    devices = Devices(request.stated.get("accelerator", "auto"))
     with devices.borrowed():
         description, catalogue, clouds = _open(request, data, source, devices)
         description.asked, description.encoder = asked, source and str(source.run.path.absolute())
@@ -72,20 +74,26 @@ def _refuse_unless_interrupted(run: Run, command: str, paths: list[str], asked: 
         raise FileExistsError(f"{run} already exists and is left as it is: choose another --out{hint}")
 
 
-def _open(request: Request, data: Data, source: Source | None, devices: Devices) -> tuple[Description, Catalogue, Clouds]:
+def _open(
+    request: Request, data: Data, source: Source | None, devices: Devices
+) -> tuple[Description, Catalogue, Clouds]:
     """Options depend on what the data turns out to be, and how it is read depends on options."""
 
     def reading(point_labels: bool) -> Any:
         values = request.merged(point_labels, scenes=False)
-        return reading_options({name: value for name, value in values.items() if name.startswith("data_options.")})
+        return reading_options(
+            {name: value for name, value in values.items() if name.startswith("data_options.")}
+        )
 
     catalogue = Catalogue(data, reading(False), request.video)
     point_labels = catalogue.has_point_labels
     catalogue.config = reading(point_labels)
     kind = lookup(request.choose(point_labels)[0], ROLES[request.command])
     stated = request.merged(point_labels, scenes=False)
-    takes_val = kind.role == "head" and catalogue.has_split("val") and (
-        stated.get("validation") is None or stated.get("train_on_val", False)
+    takes_val = (
+        kind.role == "head"
+        and catalogue.has_split("val")
+        and (stated.get("validation") is None or stated.get("train_on_val", False))
     )
     clouds = open_training(catalogue, kind, takes_val)
 
@@ -97,12 +105,16 @@ def _open(request: Request, data: Data, source: Source | None, devices: Devices)
     if scenes and request.video:
         raise ValueError("scenes.cut applies to clouds, not to videos")
     if catalogue.config.crop_points and (scenes or getattr(kind, "per_point", False)):
-        raise ValueError("data_options.crop_points does not apply to scenes or to segmentation; see --scenes.radius")
+        raise ValueError(
+            "data_options.crop_points does not apply to scenes or to segmentation; see --scenes.radius"
+        )
 
     description = request.describe(point_labels, bool(scenes))
     derive(description, "scenes.cut", bool(scenes))
     description.measured.val_split = takes_val
-    description.measured.up = "z" if scenes else clouds.up and ((source and source.description.measured.up) or clouds.up)
+    description.measured.up = (
+        "z" if scenes else clouds.up and ((source and source.description.measured.up) or clouds.up)
+    )
     _check_source(description, source)
     return description, catalogue, replace(clouds, up=description.measured.up)
 
@@ -121,7 +133,9 @@ def _check_source(description: Description, source: Source | None) -> None:
             description.options[group] = backbone.first_blocks(description.options[group], options.blocks)
 
 
-def _choose_samples(description: Description, catalogue: Catalogue, clouds: Clouds, source: Source | None) -> Samples:
+def _choose_samples(
+    description: Description, catalogue: Catalogue, clouds: Clouds, source: Source | None
+) -> Samples:
     """Cut off the validation split, which is the same for every seed, then the labelled fraction."""
     supervised, has_test = task_of(description).role == "head", catalogue.has_split("test")
     if supervised and description.options["validation"] is None:
@@ -136,7 +150,9 @@ def _choose_samples(description: Description, catalogue: Catalogue, clouds: Clou
         seen = is_among(identities, before.seen).astype(int) + is_among(identities, before.seen_labelled)
         held_out = stratified(labels, options.validation or 0, seed=0, leave=1, avoid=seen, ties=ties)
     if options.control and not held_out.any() and not has_test:
-        raise ValueError(f"{catalogue.name} has no test split to compare with the control on; add --validation 0.2")
+        raise ValueError(
+            f"{catalogue.name} has no test split to compare with the control on; add --validation 0.2"
+        )
     train = np.flatnonzero(~held_out)
     if supervised:
         copies = [key[train] for key in clouds.copies]

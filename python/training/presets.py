@@ -12,7 +12,17 @@ from ..models import Task
 from ..models.description import Description
 from ..models.registry import lookup, registered
 from ..models.saving import task_of
-from .options import COMMAND_OPTIONS, ROLES, SHARED_GROUPS, Values, all_groups, as_stated, check_types, flatten, validate
+from .options import (
+    COMMAND_OPTIONS,
+    ROLES,
+    SHARED_GROUPS,
+    Values,
+    all_groups,
+    as_stated,
+    flatten,
+    typed,
+    validate,
+)
 
 PRESETS: dict[str, dict[str, Any]] = yaml.safe_load(Path(__file__).with_name("presets.yaml").read_bytes())
 DEFAULT = PRESETS.pop("default")
@@ -50,8 +60,10 @@ class Request:
     def __post_init__(self) -> None:
         known = presets_for(self.command)
         if self.named_preset is not None and self.named_preset not in known:
-            raise ValueError(f"{self.command} has no preset {self.named_preset!r}; choose from {', '.join(known)}")
-        check_types(self.stated, COMMAND_OPTIONS[self.command], all_groups(self.command))
+            raise ValueError(
+                f"{self.command} has no preset {self.named_preset!r}; choose from {', '.join(known)}"
+            )
+        self.stated = typed(self.stated, COMMAND_OPTIONS[self.command], all_groups(self.command))
         implied = self.encoder.preset if self.encoder and self.encoder.preset in known else None
         self.preset = self.named_preset or implied
         self.video = self._is_video()
@@ -65,22 +77,34 @@ class Request:
         options = validate(values, COMMAND_OPTIONS[self.command], all_groups(self.command) | groups)
         for name in all_groups(self.command).keys() - groups.keys():
             del options[name]
-        return Description(self.command, task, options, data=self.paths, preset=self.preset, backbone=backbone)
+        return Description(
+            self.command, task, options, data=self.paths, preset=self.preset, backbone=backbone
+        )
 
     def choose(self, point_labels: bool) -> tuple[str, str]:
         """The names of the task and the backbone."""
         values = self._merge({self._takes})
         probe = next((name for name in ("linear", "knn") if values.get(name)), None)
         task = values.get("method") or values.get("task") or HEADS[point_labels][probe]
-        backbone = self.stated.get("backbone") or (self.encoder.backbone if self.encoder else values["backbone"])
+        backbone = self.stated.get("backbone") or (
+            self.encoder.backbone if self.encoder else values["backbone"]
+        )
         kind, network = self._task(task), lookup(backbone, "backbone")
         if network.takes != self._takes:
-            whose = "the encoder" if self.encoder and self.encoder.backbone == backbone else f"the backbone {backbone}"
+            whose = (
+                "the encoder"
+                if self.encoder and self.encoder.backbone == backbone
+                else f"the backbone {backbone}"
+            )
             raise ValueError(f"{whose} does not fit: it takes {network.takes}, not {self._takes}")
         if self.encoder and backbone != self.encoder.backbone:
-            raise ValueError(f"the encoder does not fit: it has the backbone {self.encoder.backbone}, not {backbone}")
+            raise ValueError(
+                f"the encoder does not fit: it has the backbone {self.encoder.backbone}, not {backbone}"
+            )
         if not issubclass(network, kind.needs):
-            suitable = [name for name, other in registered(kind.role).items() if issubclass(network, other.needs)]
+            suitable = [
+                name for name, other in registered(kind.role).items() if issubclass(network, other.needs)
+            ]
             raise ValueError(
                 f"the {kind.role} {task} does not work on the backbone {backbone}, which takes {network.takes}; "
                 f"choose from: {', '.join(suitable) or 'none that is registered'}"
@@ -112,13 +136,19 @@ class Request:
         networks += [self._task(named[key]).needs for key in ("method", "task") if named.get(key)]
         if self.encoder:
             networks.append(lookup(self.encoder.backbone, "backbone"))
-        implied = any(network.takes == "videos" for network in networks) or any(map(is_video_benchmark, self.paths))
+        implied = any(network.takes == "videos" for network in networks) or any(
+            map(is_video_benchmark, self.paths)
+        )
         return implied or bool(named.get("video"))
 
-    def _merge(self, tags: set[str], defaults: Values | None = None, inherited: Values | None = None) -> Values:
+    def _merge(
+        self, tags: set[str], defaults: Values | None = None, inherited: Values | None = None
+    ) -> Values:
         preset = self._sections(PRESETS.get(self.preset or "", {}), tags)
         lower, upper = ({}, preset) if self.named_preset else (preset, {})
-        return self._sections(DEFAULT, tags) | (defaults or {}) | lower | (inherited or {}) | upper | self.stated
+        return (
+            self._sections(DEFAULT, tags) | (defaults or {}) | lower | (inherited or {}) | upper | self.stated
+        )
 
     def _sections(self, preset: Mapping[str, Any], tags: Collection[str]) -> Values:
         """A section applies if all its words do."""
@@ -136,7 +166,9 @@ class Request:
         if self.same_data:
             groups.append("data_options")
         if task.role == "method":
-            groups += [name for name, kind in task.options.items() if task_of(encoder).options.get(name) is kind]
+            groups += [
+                name for name, kind in task.options.items() if task_of(encoder).options.get(name) is kind
+            ]
         values = flatten({name: encoder.options[name] for name in groups if name in encoder.options})
         values["data_options.channels"] = list(encoder.measured.channels)
         for name in values.keys() & encoder.derived.keys():

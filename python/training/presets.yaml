@@ -1,19 +1,13 @@
-# Each preset has a section per command that it serves. "COMMAND TASK" adds to a section for one task, and
-# "COMMAND video" takes its place for videos.
-# `default` lies under every run; the dataclasses in config.py lie under that.
+# A preset's section applies if all the words of its name do, and later sections win. The words are the command;
+# clouds or videos; the task's name; points, if it labels points; and objects or scenes.
+# `default` lies under every run, and the dataclasses' defaults lie under that.
 
 default:
-  pretrain moco:
-    mask: {ratio: 0}
-    augment: &four_augmentations {dropout: 0.875, rotate: any, jitter: 0.01}
-  pretrain hybrid:
-    augment: *four_augmentations
-  finetune linear: &probe
-    head: {pooling: cls+max+mean}
-  finetune knn: *probe
-  pretrain video:
+  pretrain: {method: mae, backbone: transformer}
+  finetune: {backbone: transformer}
+  pretrain videos:
     method: pointcmp
-    preprocess: {normalize: dataset}
+    backbone: pstnet
     augment: &stretch {scale: 1.1, shift: 0}
     optimizer: adam
     epochs: 200
@@ -21,8 +15,9 @@ default:
     lr: 3.0e-4
     warmup: 0.025
     weight_decay: 1.0e-4
-  finetune video:
-    preprocess: {num_points: 2048, normalize: dataset}
+  finetune videos:
+    backbone: pstnet
+    preprocess: {num_points: 2048}
     augment: *stretch
     optimizer: sgd
     epochs: 35
@@ -33,13 +28,18 @@ default:
     clip: null
     frozen: 0
     head: {kind: linear, smoothing: 0.1}
+  finetune points: {frozen: 0}
+  scenes:
+    augment: &upright {rotate: z, mirror: true, stretch: plan, scale: 1.1, shift: 0}
+  finetune points scenes: {segment: {queries: 512, balance: 0.5}}
 
 tiny:
-  pretrain:
+  pretrain clouds:
     model: &tiny_size
       {width: 128, depth: 3, heads: 4, mlp_ratio: 2, patch_width: 32, num_patches: 32, patch_size: 32, init: short}
     augment: &mild {scale: 1.25, shift: 0.05}
     epochs: 60
+    min_steps: 600
     batch_size: 64
     lr: 2.0e-3
     warmup: 0.05
@@ -52,16 +52,20 @@ tiny:
     epochs: 20
     lr: 1.0e-3
   pretrain hybrid: {<<: *tiny_contrast, lr: 2.0e-3}
-  finetune:
+  finetune clouds:
     model: *tiny_size
     augment: *mild
     epochs: 20
+    min_steps: 400
     lr: 2.0e-3
     warmup: 0.05
     decay_all: false
     frozen: 0.1
     head: {pooling: cls+max+mean, dropout: 0.2}
-  pretrain video:
+  finetune points: {batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
+  scenes: {augment: *upright}
+  finetune points scenes: {batch_size: 8, lr: 4.0e-3, min_steps: 8000}
+  pretrain videos:
     <<: &tiny_video
       pstnet:
         channels: [32, 64, 64, 128, 256, 1024]
@@ -72,6 +76,7 @@ tiny:
       data_options: {frame_points: 1024}
       clips: {step: 2}
       optimizer: adamw
+      min_steps: 400
       batch_size: 32
       lr: 2.0e-3
       warmup: 0.05
@@ -79,7 +84,7 @@ tiny:
       decay_all: false
     epochs: 40
     pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
-  finetune video: {<<: *tiny_video, epochs: 50, augment: {warp: 0.1}}
+  finetune videos: {<<: *tiny_video, epochs: 50, augment: {warp: 0.1}}
 
 shapenet:
   pretrain:
@@ -133,23 +138,37 @@ pointmae-scanobjectnn:
     model: {<<: *scan_size, init: pointmae}
     preprocess: {num_points: 2048, sampling: random, normalize: none}
 
+pointmae-shapenetpart:
+  finetune:
+    task: pointmae_segmenter
+    model: {<<: *scan_size, init: pointmae}
+    preprocess: {num_points: 2048, sampling: random, normalize: sphere}
+    augment: {scale: 1.25, stretch: alike, shift: 0.1}
+    segment: {context: 2048, queries: 2048}
+    train_on_val: true
+    batch_size: 16
+    lr: 2.0e-4
+    decay_all: false
+
 pointcmp-msr:
+  pretrain pointcmp: &released_decoder {pointcmp: {matching: detached}}
   pretrain: &msr
     video: true
-    preprocess: {num_points: 1024, scale: 300}
+    preprocess: {num_points: 1024, normalize: dataset, scale: 300}
     pstnet: {radius: 0.3}
     clips: {frame_step: 1, step: 1}
-  finetune: &msr_labels {<<: *msr, preprocess: {num_points: 2048, scale: 300}}
+  finetune: &msr_labels {<<: *msr, preprocess: {num_points: 2048, normalize: dataset, scale: 300}}
 
 pointcmp-ntu:
+  pretrain pointcmp: *released_decoder
   pretrain: &ntu
     video: true
-    preprocess: {num_points: 1024, scale: 655.35}
+    preprocess: {num_points: 1024, normalize: dataset, scale: 655.35}
     pstnet: {radius: 0.1}
     clips: {frame_step: 2, step: 2}
   finetune: &ntu_labels
     <<: *ntu
-    preprocess: {num_points: 2048, scale: 655.35}
+    preprocess: {num_points: 2048, normalize: dataset, scale: 655.35}
     epochs: 50
     warmup: 0.2
     label_fraction: 0.5
@@ -160,7 +179,7 @@ pointcmp-transfer-msr:
 pointcmp-transfer-nvgesture:
   finetune: &gestures
     video: true
-    preprocess: {num_points: 512, scale: null}
+    preprocess: {num_points: 512, normalize: sphere, scale: null}
     pstnet: {radius: 0.3}
     clips: {frames: 32, frame_step: 2, step: 4}
     head: {kind: mlp}
@@ -170,7 +189,7 @@ pointcmp-transfer-nvgesture:
     warmup: 0.1
 
 pointcmp-transfer-shrec:
-  finetune: {<<: *gestures, preprocess: {num_points: 256, scale: null}}
+  finetune: {<<: *gestures, preprocess: {num_points: 256, normalize: sphere, scale: null}}
 
 pstnet-ntu:
   finetune:

@@ -107,7 +107,11 @@ class Run:
             Run(folder).save(task, progress)
 
     def save(
-        self, task: Task, progress: Progress, optimizer: dict[str, Any] | None = None, statistics: dict[str, Tensor] | None = None
+        self,
+        task: Task,
+        progress: Progress,
+        optimizer: dict[str, Any] | None = None,
+        statistics: dict[str, Tensor] | None = None,
     ) -> None:
         """`state.pt` holds all that resuming needs and goes last; the other files are rewritten from it.
 
@@ -116,7 +120,9 @@ class Run:
         weights = task.state_dict()
         model = weights | (statistics or {})
         if not all(tensor.isfinite().all() for tensor in model.values()):
-            raise FloatingPointError(f"the weights are no longer finite; {self} keeps its last good checkpoint")
+            raise FloatingPointError(
+                f"the weights are no longer finite; {self} keeps its last good checkpoint"
+            )
         self.write_metrics(progress)
         write_atomically(self.path / WEIGHTS_FILE, weights_to_bytes(model, progress.finished))
         state = io.BytesIO()

@@ -30,7 +30,11 @@ class Source:
             self.name = hashlib.sha256(weights_to_bytes(self.task.state_dict(), True)).hexdigest()[:16]
         else:
             self.run, self.task = Run(encoder), load_task(encoder)
-            self.description, self.samples, self.finished = self.run.description, self.run.samples, self.run.finished
+            self.description, self.samples, self.finished = (
+                self.run.description,
+                self.run.samples,
+                self.run.finished,
+            )
             self.name = str(self.run.path.absolute())
 
     def check_fits(self, new: Description) -> None:
@@ -43,7 +47,8 @@ class Source:
             for group, kind in groups.items()
             for option in fields(kind)
             if option.metadata.get("structural")
-            and (has := self.description.options[group][option.name]) != (wanted := new.options[group][option.name])
+            and (has := self.description.options[group][option.name])
+            != (wanted := new.options[group][option.name])
         ]
         channels, asked = list(self.description.measured.channels), new.options["data_options"]["channels"]
         if asked[: len(channels)] != channels:

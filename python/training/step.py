@@ -28,7 +28,9 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 def learning_rate(step: int, steps: int, options: TrainOptions) -> float:
     """A linear rise from the floor to the peak, then a cosine back down."""
     floor, rising = min(FLOOR_LR, options.lr), round(options.warmup * steps)
-    share = step / rising if step < rising else (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+    share = (
+        step / rising if step < rising else (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+    )
     return floor + (options.lr - floor) * share
 
 
@@ -45,7 +47,12 @@ class _Objective(nn.Module):
 
 class Stepper:
     def __init__(self, task: Task, options: TrainOptions, changes: AugmentConfig, devices: Devices) -> None:
-        self.task, self.options, self.changes, self.devices = task.to(devices.device), options, changes, devices
+        self.task, self.options, self.changes, self.devices = (
+            task.to(devices.device),
+            options,
+            changes,
+            devices,
+        )
         self.dtype = PRECISIONS[options.precision_on(devices.device)]
         # Frozen parameters are listed too: without a gradient they are left alone, decay included.
         matrices = [parameter for parameter in task.parameters() if parameter.ndim > 1]
@@ -68,7 +75,9 @@ class Stepper:
                 objective = DistributedDataParallel(objective)
             self._no_sync = getattr(objective, "no_sync", nullcontext)
             if self.options.compile or self.options.cuda_graphs:
-                objective = torch.compile(objective, mode="reduce-overhead" if self.options.cuda_graphs else None)
+                objective = torch.compile(
+                    objective, mode="reduce-overhead" if self.options.cuda_graphs else None
+                )
             self._trainable, self._objective = trainable, objective
 
     def views(self, raw: Batch) -> list[Batch]:
@@ -84,7 +93,9 @@ class Stepper:
         for i in range(passes):
             pieces = [view.chunk(passes)[i] for view in views]
             with self._no_sync() if i < passes - 1 else nullcontext(), self._products():
-                with torch.autocast(self.devices.device.type, self.dtype, enabled=self.dtype != torch.float32):
+                with torch.autocast(
+                    self.devices.device.type, self.dtype, enabled=self.dtype != torch.float32
+                ):
                     outputs = self._objective(pieces)
                 for name, value in outputs.items():  # a CUDA graph reuses its outputs' memory
                     results[name].append(value.detach().to(torch.float32, copy=True))
@@ -92,14 +103,20 @@ class Stepper:
 
         if options.clip:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_([p for group in self.optimizer.param_groups for p in group["params"]], options.clip)
+            nn.utils.clip_grad_norm_(
+                [p for group in self.optimizer.param_groups for p in group["params"]], options.clip
+            )
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         self.task.after_step(
-            {name: self.devices.concatenated(torch.cat(values)) for name, values in results.items() if values[0].ndim}
+            {
+                name: self.devices.concatenated(torch.cat(values))
+                for name, values in results.items()
+                if values[0].ndim
+            }
         )
         return {name: torch.stack(values).mean() for name, values in results.items() if not values[0].ndim}
 
@@ -121,7 +138,9 @@ class Stepper:
             return
         # torch 2.9 added the first switch, and refuses to read the second once the first has been set.
         matmul = torch.backends.cuda.matmul
-        name, value = ("fp32_precision", "tf32") if hasattr(matmul, "fp32_precision") else ("allow_tf32", True)
+        name, value = (
+            ("fp32_precision", "tf32") if hasattr(matmul, "fp32_precision") else ("allow_tf32", True)
+        )
         before = getattr(matmul, name)
         setattr(matmul, name, value)
         try:

@@ -14,12 +14,20 @@ from .run import Run
 
 @torch.no_grad()
 def summary(
-    run: Run, task: Task, options: FinetuneOptions, train: Clouds, inputs: Inputs, held_out: int, devices: Devices
+    run: Run,
+    task: Task,
+    options: FinetuneOptions,
+    train: Clouds,
+    inputs: Inputs,
+    held_out: int,
+    devices: Devices,
 ) -> str:
     """What the options came to."""
     description, encoder = run.description, task.encoder
     parameters = sum(parameter.numel() for parameter in encoder.parameters())
-    preset = f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)"
+    preset = (
+        f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)"
+    )
     data = f"{len(train):,} {train.noun}"
     if encoder.cutting.noun != train.noun:
         data += f" in {len(inputs):,} {encoder.cutting.noun}"
@@ -43,25 +51,46 @@ def summary(
         if options.unfreeze_epoch:
             schedule.append(f"backbone frozen for {options.unfreeze_epoch} epochs")
         facts["schedule"] = "; ".join(schedule + task.facts())
-        facts["device"] = f"{options.precision_on(devices.device)} on {devices.processes} x {devices.device.type}"
+        facts["device"] = (
+            f"{options.precision_on(devices.device)} on {devices.processes} x {devices.device.type}"
+        )
     lines = [
-        fill(fact, 80, initial_indent=f"  {name:10}", subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False)
+        fill(
+            fact,
+            80,
+            initial_indent=f"  {name:10}",
+            subsequent_indent=" " * 12,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
         for name, fact in facts.items()
         if fact
     ]
     some = encoder.preprocess(inputs.batch(np.linspace(0, len(inputs) - 1, 8).astype(int)), random=False)
-    return "\n".join([f"{run}: {description.task}", *lines, *(f"  {line}" for line in encoder.backbone.remarks(some))])
+    return "\n".join(
+        [f"{run}: {description.task}", *lines, *(f"  {line}" for line in encoder.backbone.remarks(some))]
+    )
 
 
 def _taken_as(run: Run, task: Task) -> str:
     scenes = run.description.options["scenes"]
     if scenes["cut"]:
-        return f"scenes, cut into columns of radius {scenes['radius']:.3g} (--scenes.cut false takes them whole)"
-    return "whole objects (--scenes.cut true cuts them as scenes)" if getattr(task, "per_point", False) else ""
+        return (
+            f"scenes, cut into columns of radius {scenes['radius']:.3g} (--scenes.cut false takes them whole)"
+        )
+    return (
+        "whole objects (--scenes.cut true cuts them as scenes)" if getattr(task, "per_point", False) else ""
+    )
 
 
 def _channels(used: list[str], train: Clouds) -> str:
-    left = [name for name in train.store.index.fields if name not in (*used, (train.config.point_labels or "").lower())]
+    left = [
+        name
+        for name in train.store.index.fields
+        if name not in (*used, (train.config.point_labels or "").lower())
+    ]
     if not used and not left:
         return ""
-    return f"uses {', '.join(['xyz', *used])}" + (f"; leaves {', '.join(left)} (see --channels)" if left else "")
+    return f"uses {', '.join(['xyz', *used])}" + (
+        f"; leaves {', '.join(left)} (see --channels)" if left else ""
+    )

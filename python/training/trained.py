@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..data import AugmentConfig, Clouds, DataConfig
 from ..data.identity import is_among
@@ -28,23 +29,32 @@ class Trained(Run):
         self.devices = devices
         self.task: Task = load_task(path).to(devices.device)
         if not self.finished:
-            devices.say(f"warning: the training of {self} has not finished; to continue: pointops resume {self}")
+            devices.say(
+                f"warning: the training of {self} has not finished; to continue: pointops resume {self}"
+            )
 
     @cached_property
     def head(self) -> Head:
         head: Any = self.task
         if head.role != "head":
-            raise ValueError(f"{self} is an encoder with no classifier; train one with `finetune --encoder {self}`")
+            raise ValueError(
+                f"{self} is an encoder with no classifier; train one with `finetune --encoder {self}`"
+            )
         return head
 
     def catalogue(self, data: Data, given: Mapping[str, Any], point_labels: bool = True) -> Catalogue:
-        """With the run's reading options under the `given` ones, and the points' labels only if wanted."""
+        return Catalogue(data, self.reading(data, given, point_labels), self.description.video)
+
+    def reading(self, data: Data, given: Mapping[str, Any], point_labels: bool = True) -> DataConfig:
+        """The run's reading options under the `given` ones, and the points' labels only if wanted."""
         description, given, paths = self.description, as_stated(given), paths_of(data)
         stored = flatten({"data_options": description.options.get("data_options", {})})
         own = bool(paths) and set(paths) <= set(description.data or [])
         if not own:
             table = stored.get("data_options.labels")
-            stored = {name: value for name, value in stored.items() if name.split(".")[1] not in OWN_FILES_ONLY}
+            stored = {
+                name: value for name, value in stored.items() if name.split(".")[1] not in OWN_FILES_ONLY
+            }
             if table and len(paths) == 1 and description.data and not os.path.exists(description.data[0]):
                 stored["data_options.labels"] = moved_table(table, description.data[0], paths[0])
         config = reading_options(stored | given)
@@ -52,21 +62,46 @@ class Trained(Run):
             raise ValueError(f"{self} takes the channels {self.task.encoder.channels}, not {config.channels}")
         if not own:
             config.inherited = tuple(sorted(name.split(".")[1] for name in stored.keys() - given.keys()))
-        if own or given.get("data_options.scale") == 1:
+        if (own and "data_options.scale" not in given) or (
+            config.scale == 1 and "data_options.scale" in given
+        ):
             self.task.encoder.sizes = None  # the unit is known to be right
-        if not point_labels:
+        if not point_labels and not (config.point_labels or "").startswith(
+            "."
+        ):  # files of labels are no clouds
             config.point_labels = None
-        return Catalogue(data, config, description.video)
+        return config
 
     def open(self, catalogue: Catalogue, *splits: Split, cached: bool = True) -> Clouds:
         """The samples, turned to the run's up axis. Data in another unit is refused if the run depends on it."""
         clouds = replace(catalogue.open(*splits, cached=cached), up=self.description.measured.up)
         if turned := set(clouds.axes.tolist()) - {"", clouds.up} if clouds.up else None:
-            self.devices.say(f"turning the data from {' and '.join(sorted(turned))} up to {clouds.up} up, as {self} was trained")
+            self.devices.say(
+                f"turning the data from {' and '.join(sorted(turned))} up to {clouds.up} up, as {self} was trained"
+            )
         encoder = self.task.encoder
         if encoder.sizes:
-            inference.per_sample(lambda batch: encoder.check_unit(encoder.measure(batch), UNIT_REMEDY), clouds, self.devices)
+            encoder.check_unit(
+                torch.stack(inference.per_sample(encoder.measure, clouds, self.devices)), UNIT_REMEDY
+            )
         return clouds
+
+    def held_out(self, catalogue: Catalogue) -> tuple[Clouds, Clouds | None]:
+        """The test split, or else the val split, or else what the run has not trained on; in that last case,
+        also the rest. If that leaves nothing, it is all of the data."""
+        for split in ("test", "val"):
+            if catalogue.has_split(split) and (split == "val" or catalogue.labels_test_split):
+                if split == "val":
+                    self.devices.say(f"{catalogue.name} has no test split to score: taking its val split")
+                return self.open(catalogue, split), None
+        clouds = self.open(catalogue, "all")
+        trained = self.samples.in_training_part(clouds.identities)
+        if trained.all() or not trained.any():
+            return clouds, None
+        self.devices.say(
+            f"{catalogue.name} has no test split: taking the {(~trained).sum()} {clouds.noun} that {self} held out"
+        )
+        return clouds.subset(np.flatnonzero(~trained)), clouds.subset(np.flatnonzero(trained))
 
     def score(self, clouds: Clouds, votes: int = 1) -> dict[str, Any]:
         trained = is_among(clouds.identities, self.samples.seen_labelled)
@@ -78,7 +113,10 @@ class Trained(Run):
                 f"with their labels and on {overlap['pretrained']} more without"
             )
         changes = self.description.group("augment", AugmentConfig)
-        return inference.scores(self.head, clouds, self.devices, votes, changes) | {"votes": votes, "overlap": overlap}
+        return inference.scores(self.head, clouds, self.devices, votes, changes) | {
+            "votes": votes,
+            "overlap": overlap,
+        }
 
 
 def moved_table(table: str, old_data: str, new_data: str) -> str | None:

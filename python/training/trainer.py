@@ -30,10 +30,14 @@ PROBE_STATISTICS_INPUTS = 2048
 
 
 def open_training(catalogue: Catalogue, kind: type[Task], with_val: bool) -> Clouds:
-    return kind.usable(catalogue.open("train", "val") if with_val else catalogue.open("train"), catalogue.name)
+    return kind.usable(
+        catalogue.open("train", "val") if with_val else catalogue.open("train"), catalogue.name
+    )
 
 
-def create_run(run: Run, description: Description, samples: Samples, source: Source | None, devices: Devices) -> None:
+def create_run(
+    run: Run, description: Description, samples: Samples, source: Source | None, devices: Devices
+) -> None:
     """Write the run's folder with its initial weights."""
     loop_options(description.options).precision_on(devices.device)  # refuses what the device cannot do
     devices.seed(description.options["seed"])
@@ -44,7 +48,9 @@ def create_run(run: Run, description: Description, samples: Samples, source: Sou
             devices.say(f"warning: the training of {source.run} has not finished")
         if seen := is_among(samples.ids[samples.validation], source.samples.seen).sum():
             noun = task.encoder.backbone.takes
-            devices.say(f"warning: the encoder has seen {seen} of the {len(samples.validation)} validation {noun}")
+            devices.say(
+                f"warning: the encoder has seen {seen} of the {len(samples.validation)} validation {noun}"
+            )
     devices.wait()  # every process has found the path free
     if devices.rank == 0:
         run.create(description, samples, task, Progress())
@@ -125,11 +131,15 @@ class Trainer:
 
         def batches(indices: np.ndarray) -> Any:
             parts = np.array_split(indices, max(1, len(indices) // BATCH_SIZE))
-            return inputs.batches(devices.progress(iterable=[(part, None) for part in parts], delay=1), devices.device)
+            return inputs.batches(
+                devices.progress(iterable=[(part, None) for part in parts], delay=1), devices.device
+            )
 
         devices.seed(self.options["seed"])
         some = np.random.default_rng(0).permutation(len(inputs))[:PROBE_STATISTICS_INPUTS]
-        statistics = measure_statistics(task, lambda batch: encoder.encode(encoder.preprocess(batch)), batches(some))
+        statistics = measure_statistics(
+            task, lambda batch: encoder.encode(encoder.preprocess(batch)), batches(some)
+        )
         task.eval().load_state_dict(task.state_dict() | statistics)
         task.solve(batches(np.arange(len(inputs))))
         progress.history, progress.finished = [validation_scores(task, validation, devices)], True
@@ -140,11 +150,19 @@ class Trainer:
 
     def _control(self, run: Run) -> None:
         """The same recipe, seed and samples from random weights, which have nothing worth freezing."""
-        changes, samples, devices = {"control": False, "cka": False, "unfreeze_epoch": 0}, run.samples, self.devices
+        changes, samples, devices = (
+            {"control": False, "cka": False, "unfreeze_epoch": 0},
+            run.samples,
+            self.devices,
+        )
         if not os.path.lexists(run.control.path):
-            description = replace(run.description, encoder=None, asked={}, options=run.description.options | changes)
+            description = replace(
+                run.description, encoder=None, asked={}, options=run.description.options | changes
+            )
             seen = union([samples.ids[samples.train]])
-            create_run(run.control, description, replace(samples, seen=seen, seen_labelled=seen), None, devices)
+            create_run(
+                run.control, description, replace(samples, seen=seen, seen_labelled=seen), None, devices
+            )
         if not self._train(run.control, self.options | changes):
             return
 

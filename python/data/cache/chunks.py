@@ -19,7 +19,8 @@ from filelock import FileLock
 
 from ..config import DataConfig
 from ..errors import BadFile, blame
-from ..formats.reading import Sample, read_samples
+from ..formats.reading import read_samples
+from ..formats.samples import Sample
 from ..layouts.sources import Source
 from ..video.reading import read_videos
 from .rows import RECORD, write_sample
@@ -36,10 +37,10 @@ class Index:
     widths: dict[str, int] = field(default_factory=dict)  # of the channels that were read
 
 
-def write_sources(out: BinaryIO, sources: Iterable[Iterable[Sample]]) -> Index:
+def write_sources(out: BinaryIO, sources: Sequence[Source], contents: Iterable[Iterable[Sample]]) -> Index:
     """Append each source's samples. Of a source that turns out to be a bad file, nothing stays."""
     index, records, tally = Index(), [], [Index().tally]
-    for number, samples in enumerate(sources):
+    for number, samples in enumerate(contents):
         start, first, tallied, fields = out.tell(), len(records), len(tally), Counter[str]()
         try:
             for sample in samples:
@@ -50,7 +51,7 @@ def write_sources(out: BinaryIO, sources: Iterable[Iterable[Sample]]) -> Index:
                 fields.update(sample.fields)
                 index.widths = {name: values.shape[1] for name, values in sample.channels.items()}
         except BadFile as error:
-            index.problems.append(str(error))
+            index.problems.append(str(error).removeprefix(f"{sources[number].path}: "))
             out.truncate(out.seek(start))
             del records[first:], tally[tallied:]
         else:
@@ -94,14 +95,10 @@ def build(chunk: Path, sources: Sequence[Source], config: DataConfig, video: boo
             return len(sources)
         chunk.with_suffix(".npz").unlink(missing_ok=True)
         with open(chunk.with_suffix(".rows"), "wb") as out:
-            index = write_sources(out, (_read(source, config, video) for source in sources))
+            index = write_sources(out, sources, (read_source(source, config, video) for source in sources))
             size = out.tell()
             _sync(out)
-        problems = [
-            problem.removeprefix(f"{source.path}: ")
-            for source, problem in zip(sources, index.problems, strict=True)
-        ]
-        notes = {"size": size, "problems": problems, "fields": index.fields, "widths": index.widths}
+        notes = {"size": size, "problems": index.problems, "fields": index.fields, "widths": index.widths}
         with open(chunk.with_suffix(".partial"), "wb") as out:
             text = np.frombuffer(json.dumps(notes).encode(), np.uint8)
             np.savez(out, records=index.records, tally=index.tally, notes=text)
@@ -115,7 +112,7 @@ def mapped(chunk: Path) -> np.ndarray:
     return np.asarray(np.memmap(chunk.with_suffix(".rows"), np.uint8, "r"))
 
 
-def _read(source: Source, config: DataConfig, video: bool) -> Iterator[Sample]:
+def read_source(source: Source, config: DataConfig, video: bool) -> Iterator[Sample]:
     if source.label_file is None and (config.point_labels or "").startswith("."):  # as in a hidden test set
         config = copy.copy(config)
         config.point_labels = None

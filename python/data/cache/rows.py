@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from ..errors import BadFile
-from ..formats.reading import Sample
+from ..formats.samples import Sample
 from ..identity import IDENTITY, anchor_rows, unordered_hash
 from ..video.depth import back_project
 
@@ -21,8 +21,8 @@ _COUNTS = ("source", "item", "label", "offset", "rows", "frames", "stored", "fac
 # channels and their labels. `decode` is the camera of pixels, and otherwise begins with the points' origin.
 RECORD = np.dtype(
     [(name, "<i8") for name in _COUNTS]
-    + [("type", "u1"), ("channels", "<u2"), ("labelled", "?"), ("shifted", "?"), ("decode", "<f8", 5)]
-    + [("identity", IDENTITY)]
+    + [("type", "u1"), ("channels", "<u2"), ("labelled", "?"), ("shifted", "?"), ("from_depth", "?")]
+    + [("decode", "<f8", 5), ("identity", IDENTITY)]
 )
 
 
@@ -77,7 +77,18 @@ def write_sample(out: BinaryIO, source: int, sample: Sample) -> tuple[object, ..
         out.writelines([np.ascontiguousarray(part).data, bytes(-part.nbytes % 8)])
     counts = source, sample.item, sample.label, offset, len(points), len(sample.counts)
     identity = exact, unordered, sample.sketch
-    return *counts, sample.stored, sample.faces, row_type, width, labelled, shifted, code, identity
+    return (
+        *counts,
+        sample.stored,
+        sample.faces,
+        row_type,
+        width,
+        labelled,
+        shifted,
+        sample.from_depth,
+        code,
+        identity,
+    )
 
 
 def _narrow(points: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, bool]:

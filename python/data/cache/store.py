@@ -4,8 +4,8 @@ import hashlib
 import os
 import tempfile
 import time
-from contextlib import contextmanager
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 from ..config import DataConfig
 from ..files import listing
+from ..formats.samples import Sample
 from ..layouts.sources import Source
 from . import chunks, pruning
 from .chunks import Index
 from .rows import Rows, read_frames
-from ..formats.reading import Sample
 
 VERSION = 5  # names the chunks' folder: raise it when the readers' output changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
@@ -47,7 +47,13 @@ class Plan(NamedTuple):
 class Store:
     """The parsed samples of some sources, in their order."""
 
-    def __init__(self, sources: list[Source], index: Index, homes: Sequence[Path | np.ndarray], lease: pruning.Lease | None = None) -> None:
+    def __init__(
+        self,
+        sources: list[Source],
+        index: Index,
+        homes: Sequence[Path | np.ndarray],
+        lease: pruning.Lease | None = None,
+    ) -> None:
         """`homes` has, for each sample, its chunk or that chunk's bytes."""
         self.sources, self.index, self.records, self._homes = sources, index, index.records, homes
         self._lease = lease
@@ -79,17 +85,15 @@ def store_files(parts: Sequence[Part], video: bool) -> Store:
     return Store([source for plan in plans for source in plan.sources], chunks.join(indices), homes, lease)
 
 
-def store_samples(name: str, samples: Iterable[Sample]) -> Store:
-    """Samples from the caller's memory. They go to a file without a name, which ends with the store."""
+def store_briefly(sources: list[Source], samples: Iterable[Iterable[Sample]]) -> Store:
+    """Each source's samples go to a file without a name, which ends with the store."""
     with _naming_the_cache():
         chunk_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=chunk_folder().parent) as out:
-        index = chunks.write_sources(out, [samples])
-        if index.problems[0]:
-            raise ValueError(f"{name}: {index.problems[0]}")
+        index = chunks.write_sources(out, sources, samples)
         out.flush()
-        data = np.asarray(np.memmap(out, np.uint8, "r"))
-    return Store([Source(name)], index, [data] * len(index.records))
+        data = np.asarray(np.memmap(out, np.uint8, "r")) if out.tell() else np.zeros(0, np.uint8)
+    return Store(sources, index, [data] * len(index.records))
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..config import DEFAULTS, DataConfig
 from ..errors import blame
-from ..sampling import draw
 from . import arrays, parse
 from .fields import EVERYTHING, Wanted, field_columns, field_values
 from .geometry import Geometry, finite, finite_rows
@@ -54,17 +53,6 @@ def read_cloud(path: str | os.PathLike[str], config: DataConfig = DEFAULTS) -> C
         if geometry.face_colors is not None and "color" not in channels:
             channels["color"] = vertex_colors(geometry)[rows]
         return Cloud(points, channels)
-
-
-class _Drawn(NamedTuple):
-    name: str
-    points: np.ndarray
-    label: int
-
-
-def read_clouds(path: str | os.PathLike[str], config: DataConfig = DEFAULTS) -> Iterator[_Drawn]:
-    for sample in read_samples(_existing(path), config):
-        yield _Drawn(sample_name(str(path), sample.item), draw(sample.points, config), sample.label)
 
 
 def read_samples(path: Path, config: DataConfig, label_file: LabelFile | None = None) -> Iterator[Sample]:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
-from ..config import DEFAULTS, DataConfig
+from ..config import DataConfig
 from ..files import holds_only_runs, listing, point_files, without_features
 from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
 from . import benchmarks, label_files, segmentation_benchmarks, video_benchmarks
@@ -15,7 +14,6 @@ from .label_table import apply_table, read_table
 from .sources import Layout, Source
 from .up_axis import known_up
 
-Split = Literal["train", "val", "test", "all"]
 PathLike = str | os.PathLike[str]
 
 
@@ -41,10 +39,6 @@ def _single(path: Path, config: DataConfig, video: bool) -> Layout:
         matched, _ = label_files.match_labels([str(path)], label_files.labels_around(path, end), end)
         sources = label_files.attach_labels(sources, matched, end, path.parent, config)
     return Layout("video" if video else "file", sources, stored_labels=True, up=known_up(sources))
-
-
-def has_split(path: PathLike, split: Split, config: DataConfig = DEFAULTS, *, video: bool = False) -> bool:
-    return split in recognise(path, config, video).by_split()
 
 
 def is_video_benchmark(path: PathLike) -> bool:

@@ -10,12 +10,16 @@ from .class_names import SCANOBJECTNN, read_class_names
 from .sources import Layout, Source
 
 
-def label_samples(layout: Layout, sources: list[Source], records: np.ndarray) -> tuple[np.ndarray | None, list[str] | None]:
+def label_samples(
+    layout: Layout, sources: list[Source], records: np.ndarray
+) -> tuple[np.ndarray | None, list[str] | None]:
     """Each sample's index into the class names, or -1; and those names."""
     stored = records["label"]
     if layout.stored_labels and stored.max(initial=-1) >= 0:
         return stored.copy(), _stored_classes(layout, sources, records)
-    classes = layout.classes or sorted({source.label for source in layout.sources if source.label}, key=natural_key)
+    classes = layout.classes or sorted(
+        {source.label for source in layout.sources if source.label}, key=natural_key
+    )
     numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
     labels = np.array([numbers.get(source.label, -1) for source in sources])
     return (labels[records["source"]], classes) if classes else (None, None)
@@ -23,9 +27,7 @@ def label_samples(layout: Layout, sources: list[Source], records: np.ndarray) ->
 
 def _stored_classes(layout: Layout, sources: list[Source], records: np.ndarray) -> list[str]:
     """The names of the labels inside files: listed beside them, known for a benchmark, or the numbers."""
-    files = [
-        Path(sources[i].path) for i in np.unique(records["source"][records["label"] >= 0])
-    ]
+    files = [Path(sources[i].path) for i in np.unique(records["source"][records["label"] >= 0])]
     count = int(records["label"].max()) + 1
     listings = sorted(filter(Path.exists, {file.with_name("shape_names.txt") for file in files}))
     if len({tuple(read_class_names(listing)) for listing in listings}) > 1:

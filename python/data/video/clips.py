@@ -101,8 +101,12 @@ class ClipInputs(Inputs):
             point_bytes = self.batch(np.arange(1)).joined()[0, 0, 0].nbytes
             if sum(lengths) * videos.config.frame_points * point_bytes > spare_bytes(device):
                 return super().batches(draws, device)
-            frames = [rows for video, length in enumerate(lengths) for rows in videos.rows(video, range(length))]
-            self._kept[device] = videos.assemble(np.repeat(np.arange(len(videos)), lengths), frames).to(device)
+            frames = [
+                rows for video, length in enumerate(lengths) for rows in videos.rows(video, range(length))
+            ]
+            self._kept[device] = videos.assemble(np.repeat(np.arange(len(videos)), lengths), frames).to(
+                device
+            )
         return map(partial(self._from_kept, self._kept[device]), draws)
 
     def _frames(self, indices: np.ndarray) -> Tensor:

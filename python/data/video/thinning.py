@@ -7,7 +7,7 @@ import numpy as np
 from ..config import DataConfig, option
 from ..formats.samples import Sample
 from ..identity import anchor_rows, point_sketch
-from ..sampling import spread, thin
+from ..sampling import random_rows, spread
 from .depth import back_project
 from .frames import check_length
 
@@ -52,7 +52,7 @@ def _thinned(frame: Sample, config: DataConfig, rng: np.random.Generator) -> Sam
     if total <= count:
         return frame
     if config.frame_sampling == "random":
-        rows = thin(np.arange(total), count, rng)
+        rows = random_rows(total, count, rng)
     else:
         rows = spread(np.arange(count), total, count)
     channels = {name: values.take(rows, 0) for name, values in frame.channels.items()}

@@ -8,10 +8,10 @@ from torch import Tensor
 
 import pointops
 
-from ..tasks.classification import Classifier
 from ..backbones.backbone import Tokens
 from ..backbones.point_transformer import PointTransformer
 from ..methods.masking import MaskConfig
+from ..tasks.classification import Classifier
 from .attention import attention_maps
 from .capture import observing
 from .layers import transformer_inputs

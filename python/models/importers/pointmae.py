@@ -89,7 +89,9 @@ def poolings(weights: Mapping[str, Tensor]) -> list[str]:
     if _BACKBONE + "cls_position" in weights:
         return ["cls+max"]
     parts, has_cls = weights["head.0.weight"].shape[-1] // width, _BACKBONE + "cls_token" in weights
-    return [name for name in get_args(Pooling) if len(name.split("+")) == parts and ("cls" in name) == has_cls]
+    return [
+        name for name in get_args(Pooling) if len(name.split("+")) == parts and ("cls" in name) == has_cls
+    ]
 
 
 def _stated_options(settings: Any, has_cls: bool) -> dict[str, Any]:

@@ -20,7 +20,9 @@ class Hybrid(MoCo):
 
     options: ClassVar = {"mask": MaskConfig, "decoder": DecoderConfig, "moco": MoCoConfig}
 
-    def __init__(self, encoder: Encoder[PointTransformer], mask: MaskConfig, decoder: DecoderConfig, moco: MoCoConfig) -> None:
+    def __init__(
+        self, encoder: Encoder[PointTransformer], mask: MaskConfig, decoder: DecoderConfig, moco: MoCoConfig
+    ) -> None:
         super().__init__(encoder, mask, moco)
         mask.hidden(encoder.backbone.config.num_patches, at_least=1)
         self.decoder = Decoder(encoder.backbone.config, decoder)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 import pointops
 
-from ..backbones.blocks import Transformer
-from ..backbones.point_transformer import PointTransformer, TransformerConfig
 from ...data import Batch
 from ...data.checks import bounded, check_bounds
+from ..backbones.blocks import Transformer
+from ..backbones.point_transformer import PointTransformer, TransformerConfig
 from ..encoder import Encoder
 from ..registry import register
 from ..task import Method, Task

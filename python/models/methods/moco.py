@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbones.point_transformer import PointTransformer
 from ...data import Batch
-from ..backbones.backbone import Tokens, pool
 from ...data.checks import STRUCTURAL, bounded, check_bounds
+from ..backbones.backbone import Tokens, pool
+from ..backbones.point_transformer import PointTransformer
 from ..encoder import Encoder
 from ..registry import register
 from ..task import Method, Task

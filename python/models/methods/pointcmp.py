@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 import pointops
 
-from ...data.checks import bounded, check_bounds
 from ...data import Batch
+from ...data.checks import bounded, check_bounds
 from ..backbones.pstnet import PSTNet, pool_frames
 from ..encoder import Encoder
 from ..registry import register

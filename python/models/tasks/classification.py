@@ -124,8 +124,18 @@ class Classifier(Head[B]):
     def aligned(self, clouds: Clouds) -> Clouds:
         names = [(clouds.classes or [])[label] for label in np.unique(np.asarray(clouds.labels))]
         if unknown := sorted(set(names) - set(self.classes), key=names.index):
-            raise ValueError(f"the run does not know {len(unknown)} of the data's classes, such as {unknown[:5]}")
+            raise ValueError(
+                f"the run does not know {len(unknown)} of the data's classes, such as {unknown[:5]}"
+            )
         return clouds.numbered_as(self.classes)
+
+    def predictions(self, samples: Batch, probabilities: bool) -> list[dict[str, Any]]:
+        answers = []
+        for row in finite(self.logits(samples)).softmax(1).cpu():
+            answers.append({"label": self.classes[row.argmax()], "probability": row.max().item()})
+            if probabilities:
+                answers[-1]["probabilities"] = dict(zip(self.classes, row.tolist(), strict=True))
+        return answers
 
     def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[bool]:
         return (finite(self.logits(samples, votes, changes)).argmax(1) == samples.labels).tolist()

@@ -23,11 +23,16 @@ class PartHead(nn.Module):
     def __init__(self, width: int, channels: int, categories: int, classes: int) -> None:
         super().__init__()
         self.category = nn.Sequential(
-            nn.Linear(categories, CATEGORY_WIDTH, bias=False), nn.BatchNorm1d(CATEGORY_WIDTH), nn.LeakyReLU(0.2)
+            nn.Linear(categories, CATEGORY_WIDTH, bias=False),
+            nn.BatchNorm1d(CATEGORY_WIDTH),
+            nn.LeakyReLU(0.2),
         )
         self.local = nn.Sequential(*_layer(3 + channels + 3 * width, 4 * width), *_layer(4 * width, 1024))
         self.layers = nn.Sequential(
-            *_layer(1024 + 6 * width + CATEGORY_WIDTH, 512), nn.Dropout(0.5), *_layer(512, 256), nn.Linear(256, classes)
+            *_layer(1024 + 6 * width + CATEGORY_WIDTH, 512),
+            nn.Dropout(0.5),
+            *_layer(512, 256),
+            nn.Linear(256, classes),
         )
 
     def forward(self, centers: Tensor, features: Tensor, category: Tensor, queries: Tensor) -> Tensor:
@@ -47,12 +52,14 @@ class PointMAESegmenter(Segmenter[PointTransformer]):
 
     def make_head(self, description: Description) -> nn.Module:
         if not self.categories:
-            raise ValueError("Point-MAE's head needs objects in categories that share no part, as in ShapeNetPart")
+            raise ValueError(
+                "Point-MAE's head needs objects in categories that share no part, as in ShapeNetPart"
+            )
         backbone = self.encoder.backbone
         return PartHead(backbone.width, backbone.channels, len(self.categories), len(self.classes))
 
     def read_input(self, points: Tensor, context: Batch) -> Answer:
-        if context.labels is None:
+        if context.labels is None or (not self.training and (context.labels < 0).any()):
             raise ValueError(f"this model needs each shape's category, one of {', '.join(self.categories)}")
         backbone = self.encoder.backbone
         centers, offsets = backbone.patchify(points)

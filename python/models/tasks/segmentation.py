@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+import pointops
+
 from ...data import AugmentConfig, Batch, Clouds, SceneConfig, augment
 from ...data.batch import NO_LABEL, present
 from ...data.checks import bounded, check_bounds, plain
@@ -26,6 +28,7 @@ from .scores import overlaps, ratio_interval
 QUERIES_AT_ONCE = 8192
 PROBE_POINTS = 50_000  # a linear probe is fitted to so many labelled points
 BANK_POINTS = 8192  # and so many vote in a nearest-neighbour probe
+Report = Callable[[int], object]  # hears how many more points have been labelled
 Answer = Callable[[Tensor], Tensor]  # preprocessed points (B, Q, 3 + C) -> logits (B, Q, classes)
 
 
@@ -38,15 +41,13 @@ class SegmentConfig:
         context: Points of an object in which the head looks for each point's neighbours. A crop of a scene
             has `scenes.points`.
         queries: Labelled points of each input that a training step scores.
-        balance: A class weighs as its share of the points to the power of minus this.
-        max_weight: But at most so many times as much as the commonest class.
+        balance: A point is drawn for that as often as its class's size to the power of minus this.
     """
 
     hidden: int = bounded(128, 8, 8192)
     context: int = bounded(2048, 16, 65536)
-    queries: int = bounded(512, 2, 65536)
+    queries: int = bounded(256, 2, 65536)
     balance: float = bounded(0.0, 0, 1)
-    max_weight: float = bounded(10.0, 1)
 
     def __post_init__(self) -> None:
         check_bounds(self, "segment")
@@ -64,6 +65,7 @@ class Segmenter(Head[B]):
     options: ClassVar = {"segment": SegmentConfig}
     defaults: ClassVar = {"data_options.mesh_points": 0}
     per_point, headline = True, "miou"
+    logged = ("accuracy", "miou", "instance_miou")
     codes: Tensor
     weights: Tensor
     allowed: Tensor  # (categories + 1, classes); the last row serves shapes of no known category
@@ -75,10 +77,12 @@ class Segmenter(Head[B]):
         self.scene, self.context = bool(scenes.cut), scenes.points if scenes.cut else config.context
         self.categories = description.measured.categories
         counts = torch.tensor(description.measured.point_counts).clamp(min=1)
-        allowed = [[name in parts for name in self.classes] for parts in (*self.categories.values(), self.classes)]
+        allowed = [
+            [name in parts for name in self.classes] for parts in (*self.categories.values(), self.classes)
+        ]
         buffers = {
             "codes": torch.tensor([int(name) for name in self.classes]),
-            "weights": ((counts.max() / counts) ** config.balance).clamp(max=config.max_weight),
+            "weights": (counts.max() / counts) ** config.balance,
             "allowed": torch.tensor(allowed),
         }
         for name, buffer in buffers.items():
@@ -135,8 +139,16 @@ class Segmenter(Head[B]):
         return self.codes_of(self._read(raw, categories))
 
     @torch.no_grad()
-    def codes_of(self, samples: Batch, votes: int = 1, changes: AugmentConfig | None = None) -> Tensor:
+    def codes_of(
+        self,
+        samples: Batch,
+        votes: int = 1,
+        changes: AugmentConfig | None = None,
+        report: Report | None = None,
+    ) -> Tensor:
         def best(inputs: Batch, queries: Batch) -> Tensor:
+            if report:
+                report(int(present(queries.points).sum()))
             if votes == 1:
                 logits = self._logits(inputs, queries)
             else:
@@ -152,19 +164,31 @@ class Segmenter(Head[B]):
     def loss(self, views: list[Batch]) -> dict[str, Tensor]:
         context = views[0]
         queries, targets = self._draw_queries(context, self.config.queries)
-        logits = self._answer(context, random=True)(queries).float()
-        loss = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), self.weights, ignore_index=NO_LABEL, reduction="sum")
-        scored = targets >= 0  # a batch may have no labelled point at all
-        return {
-            "loss": loss / (self.weights[targets] * scored).sum().clamp(min=1),
-            "accuracy": (logits.argmax(2) == targets).sum() / scored.sum().clamp(min=1),
-        }
+        logits = self.read_input(self._backbone_points(context, random=True), context)(queries).float()
+        loss = F.cross_entropy(
+            logits.flatten(0, 1), targets.flatten(), ignore_index=NO_LABEL, reduction="sum"
+        )
+        scored = (targets >= 0).sum().clamp(min=1)  # a batch may have no labelled point at all
+        return {"loss": loss / scored, "accuracy": (logits.argmax(2) == targets).sum() / scored}
 
     def settings(self) -> dict[str, Any]:
         return {"segment": plain(self.config)}
 
     def aligned(self, clouds: Clouds) -> Clouds:
         return clouds.numbered_as(list(self.categories))
+
+    @torch.no_grad()
+    def predictions(
+        self, samples: Batch, probabilities: bool, report: Report | None = None
+    ) -> list[dict[str, Any]]:
+        answers: list[dict[str, Any]] = [
+            {"labels": codes.numpy()} for codes in self.codes_of(samples, report=report).cpu()
+        ]
+        if probabilities:
+            shares = self.encoder.cutting.map_points(self._logits, samples).softmax(2).cpu().numpy()
+            for answer, own in zip(answers, shares, strict=True):
+                answer["probabilities"] = dict(zip(self.classes, own.T, strict=True))
+        return answers
 
     def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[np.ndarray]:
         """For each sample, the pairs of a true and a predicted code that occur, with their counts (3, K)."""
@@ -187,7 +211,9 @@ class Segmenter(Head[B]):
         per_class = {
             str(code): {"iou": float(iou), "accuracy": hits / true if true else None, "points": true}
             | ({"name": names[code]} if code in names else {})
-            for code, iou, (hits, true, _) in zip(codes.tolist(), overlaps(total), total.tolist(), strict=True)
+            for code, iou, (hits, true, _) in zip(
+                codes.tolist(), overlaps(total), total.tolist(), strict=True
+            )
             if not np.isnan(iou)
         }
         hits, points = counts[..., 0].sum(1), counts[..., 1].sum(1)
@@ -201,14 +227,21 @@ class Segmenter(Head[B]):
         }
         return scores | self._shape_metrics(overlaps(counts), codes, clouds.labels)
 
-    def _shape_metrics(self, ious: np.ndarray, codes: np.ndarray, labels: np.ndarray | None) -> dict[str, Any]:
+    def _shape_metrics(
+        self, ious: np.ndarray, codes: np.ndarray, labels: np.ndarray | None
+    ) -> dict[str, Any]:
         """A shape's mIoU is over its category's parts; one that it neither has nor is given scores 1."""
         if not self.categories or labels is None or (labels < 0).any():
             return {}
-        parts = np.array([np.isin(codes, np.array(own, np.int64)) for own in self.categories.values()])[labels]
+        parts = np.array([np.isin(codes, np.array(own, np.int64)) for own in self.categories.values()])[
+            labels
+        ]
         shapes = (np.nan_to_num(ious, nan=1) * parts).sum(1) / parts.sum(1)
         per_category = {
-            name: {"instance_miou": float(shapes[labels == label].mean()), "count": int((labels == label).sum())}
+            name: {
+                "instance_miou": float(shapes[labels == label].mean()),
+                "count": int((labels == label).sum()),
+            }
             for label, name in enumerate(self.categories)
             if label in labels
         }
@@ -223,19 +256,22 @@ class Segmenter(Head[B]):
         numbers = [list(self.categories).index(name) for name in categories]
         return replace(batch, labels=torch.tensor(numbers, device=batch.points.device))
 
-    def _answer(self, context: Batch, random: bool) -> Answer:
+    def _backbone_points(self, context: Batch, random: bool) -> Tensor:
         preprocess = self.encoder.preprocess
-        rows = preprocess.choose(present(context.points), preprocess.config.num_points, random=random, repeat=True)
-        return self.read_input(context.take(rows).joined(), context)
+        rows = preprocess.choose(
+            present(context.points), preprocess.config.num_points, random=random, repeat=True
+        )
+        return context.take(rows).joined()
 
     def _draw_queries(self, context: Batch, count: int) -> tuple[Tensor, Tensor]:
         """Random labelled points (B, count, 3 + C), and the numbers of their classes; NO_LABEL if it has none."""
-        assert context.point_labels is not None
-        rows = self.encoder.preprocess.choose(context.point_labels >= 0, count, random=True, repeat=True)
-        queries = context.take(rows)
-        codes = queries.point_labels
+        codes = context.point_labels
         assert codes is not None
-        return queries.joined().nan_to_num(), torch.searchsorted(self.codes, codes).masked_fill(codes < 0, NO_LABEL)
+        numbers = torch.searchsorted(self.codes, codes.contiguous()).masked_fill(codes < 0, NO_LABEL)
+        chances = (self.weights[numbers] * (codes >= 0)).cumsum(1)
+        lots = torch.rand(codes.shape[0], count, device=codes.device) * chances[:, -1:]
+        rows = torch.searchsorted(chances, lots, right=True).clamp(max=codes.shape[1] - 1)
+        return pointops.gather(context.joined(), rows).nan_to_num(), numbers.gather(1, rows)
 
     def _logits(self, inputs: Batch, queries: Batch, changes: AugmentConfig | None = None) -> Tensor:
         preprocess = self.encoder.preprocess
@@ -244,20 +280,27 @@ class Segmenter(Head[B]):
         queries = preprocess.normalize(replace(queries, point_labels=None), placement)
         if changes:
             context, queries = _augment_together(context, queries, changes)
-        answer, kept = self._answer(context, random=draw != "fixed"), present(queries.points)[..., None]
+        answer = self.read_input(self._backbone_points(context, random=draw != "fixed"), context)
+        kept = present(queries.points)[..., None]
         points = queries.joined().masked_fill(~kept, 0)
         if torch.compiler.is_compiling() or self.training:
             logits = answer(points)
         else:
-            logits = torch.cat([answer(some) for some in points.split(max(1, QUERIES_AT_ONCE // len(points)), 1)], 1)
+            logits = torch.cat(
+                [answer(some) for some in points.split(max(1, QUERIES_AT_ONCE // len(points)), 1)], 1
+            )
         if self.categories and inputs.labels is not None:
             logits = logits.masked_fill(~self.allowed[inputs.labels][:, None], -1e4)
         return logits.masked_fill(~kept, 0)
 
 
 def _augment_together(first: Batch, second: Batch, changes: AugmentConfig) -> tuple[Batch, Batch]:
-    channels = {name: torch.cat([values, second.channels[name]], 1) for name, values in first.channels.items()}
-    both = augment(replace(first, points=torch.cat([first.points, second.points], 1), channels=channels), changes)
+    channels = {
+        name: torch.cat([values, second.channels[name]], 1) for name, values in first.channels.items()
+    }
+    both = augment(
+        replace(first, points=torch.cat([first.points, second.points], 1), channels=channels), changes
+    )
     size = first.points.shape[1]
     return both.map_points(lambda values: values[:, :size]), both.map_points(lambda values: values[:, size:])
 
@@ -279,13 +322,12 @@ class SegmentingProbe(Segmenter[B]):
 
     def solve(self, batches: Iterable[Batch]) -> None:
         """Each point draws a lot, and those with the lowest stay, so memory does not grow with the data."""
-        preprocess, kept = self.encoder.preprocess, []
+        kept: list[Tensor] = []
         with torch.no_grad():
             for batch in batches:
                 context = self.prepare(batch)
                 queries, targets = self._draw_queries(context, self.context)
-                rows = preprocess.choose(present(context.points), preprocess.config.num_points, random=True, repeat=True)
-                features = self._features(context.take(rows).joined())(queries)[targets >= 0]
+                features = self._features(self._backbone_points(context, random=True))(queries)[targets >= 0]
                 new = [torch.rand(len(features), device=features.device), features, targets[targets >= 0]]
                 kept = [torch.cat(pair) for pair in zip(kept, new, strict=True)] if kept else new
                 lowest = kept[0].argsort()[: self.points]
@@ -300,7 +342,9 @@ class LinearSegmenter(SegmentingProbe[B]):
     points = PROBE_POINTS
 
     def make_head(self, description: Description) -> nn.Module:
-        return LinearProbe(self.encoder.backbone.width, len(self.classes), description.options["linear_penalty"])
+        return LinearProbe(
+            self.encoder.backbone.width, len(self.classes), description.options["linear_penalty"]
+        )
 
 
 @register("knn_segmenter")
@@ -308,4 +352,6 @@ class NeighborSegmenter(SegmentingProbe[B]):
     points = BANK_POINTS
 
     def make_head(self, description: Description) -> nn.Module:
-        return NeighborProbe(self.encoder.backbone.width, len(self.classes), description.options["knn"], self.points)
+        return NeighborProbe(
+            self.encoder.backbone.width, len(self.classes), description.options["knn"], self.points
+        )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..exhibit import Exhibit
-from ..study import Study
+from ..material import Material
 from ..style import styled
 from . import (
     attention,
@@ -24,7 +24,7 @@ from . import (
 
 class Section(NamedTuple):
     title: str
-    make: Callable[[Study], Exhibit]
+    make: Callable[[Material], Exhibit]
 
 
 SECTIONS = {
@@ -44,8 +44,8 @@ SECTIONS = {
 }
 
 
-def make(name: str, study: Study) -> Exhibit:
+def make(name: str, material: Material) -> Exhibit:
     if name not in SECTIONS:
         raise ValueError(f"there is no exhibit {name!r}; choose from {', '.join(SECTIONS)}")
     with styled():
-        return replace(SECTIONS[name].make(study), up=study.up)
+        return replace(SECTIONS[name].make(material), up=material.up)

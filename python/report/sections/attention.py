@@ -5,8 +5,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ...models.analysis import attention_distance, attention_maps, spread_to_points
 from ..exhibit import Exhibit
+from ..material import Material
 from ..scene import Scale, Scene, evenly, frame
-from ..study import Study
 from ..style import COLORS, GREY, panels
 from .examples import example_numbers, example_views
 
@@ -14,11 +14,11 @@ SCALE = Scale("attention, as a multiple of an even share", {0.25: "≤ ¼", 0.5:
 DISTANCE_SAMPLES = 512
 
 
-def on_shapes(study: Study) -> Exhibit:
-    blocks = evenly(max(encoder.backbone.config.depth for encoder in study.transformers().values()))
-    views, numbers, readings = [], example_numbers(study), {}
-    for run, encoder in study.transformers().items():
-        points = study.points(run, study.clouds, study.examples)
+def on_shapes(material: Material) -> Exhibit:
+    blocks = evenly(max(encoder.backbone.config.depth for encoder in material.transformers().values()))
+    views, numbers, readings = [], example_numbers(material), {}
+    for run, encoder in material.transformers().items():
+        points = material.points(run, material.clouds, material.examples)
         maps = attention_maps(encoder, points)
         attention = maps.per_patch()
         colors = SCALE.colors(spread_to_points(attention * maps.weights.shape[-1], maps.centers, points))
@@ -36,7 +36,7 @@ def on_shapes(study: Study) -> Exhibit:
             ]
             for cloud, paint, shares in zip(points, colors, attention, strict=True)
         ]
-        views += example_views(study, run, frames)
+        views += example_views(material, run, frames)
         numbers |= {
             f"{run.name}/points": points,
             f"{run.name}/centers": maps.centers,
@@ -50,18 +50,18 @@ def on_shapes(study: Study) -> Exhibit:
         )
     steps = [str(block + 1) for block in blocks]
     return Exhibit(
-        Scene(views, len(study.examples), "block", steps, SCALE),
+        Scene(views, len(material.examples), "block", steps, SCALE),
         " ".join(readings.values()) + " One flat colour means that the block reads the whole shape evenly.",
         numbers,
     )
 
 
-def distances(study: Study) -> Exhibit:
-    encoders = study.transformers()
+def distances(material: Material) -> Exhibit:
+    encoders = material.transformers()
     figure, grid = panels(len(encoders), height=3.3, sharey=True)
     numbers: dict[str, np.ndarray] = {}
     for (run, encoder), axes, color in zip(encoders.items(), grid, COLORS, strict=False):
-        batches = (raw for raw, _ in study.batches(run, study.clouds, DISTANCE_SAMPLES))
+        batches = (raw for raw, _ in material.batches(run, material.clouds, DISTANCE_SAMPLES))
         values, even = (part.numpy() for part in attention_distance(encoder, batches))
         numbers |= {f"{run.name}/distance": values, f"{run.name}/even": even}
         depth, heads = values.shape
@@ -75,13 +75,13 @@ def distances(study: Study) -> Exhibit:
         axes.grid(axis="y")
     grid[0].set(ylabel="mean attention distance", ylim=(0, 1.15 * max(map(np.max, numbers.values())) or 1))
     grid[0].legend(loc="lower right")
-    own = numbers[f"{study.run.name}/distance"]
+    own = numbers[f"{material.run.name}/distance"]
     return Exhibit(
         figure,
         "Each dot is how far one head looks: the distance between patch centres, weighted by attention and "
-        f"averaged over {min(DISTANCE_SAMPLES, len(study.clouds))} of the samples, in the units of the "
+        f"averaged over {min(DISTANCE_SAMPLES, len(material.clouds))} of the samples, in the units of the "
         "preprocessed cloud. Low heads work locally, like a convolution; high ones read the whole shape.",
         numbers,
-        f"The heads of {study.run.name} reach from {own.min():.2f}, in block {own.min(1).argmin() + 1}, "
+        f"The heads of {material.run.name} reach from {own.min():.2f}, in block {own.min(1).argmin() + 1}, "
         f"to {own.max():.2f}, in block {own.max(1).argmax() + 1}.",
     )

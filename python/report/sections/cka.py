@@ -9,24 +9,33 @@ from matplotlib.collections import QuadMesh
 from ...models.analysis import Alignment, layer_cka
 from ...models.analysis.cka import MIN_BATCH
 from ..exhibit import Exhibit
+from ..material import Material, NotApplicable
 from ..scene import evenly
-from ..study import NotApplicable, Study
 from ..style import COLORMAP, panels
 
 SAMPLES = 256
 
 
-def make(study: Study) -> Exhibit:
-    if len(study.clouds) < MIN_BATCH:
+def make(material: Material) -> Exhibit:
+    if len(material.clouds) < MIN_BATCH:
         raise NotApplicable("the data has too few samples")
-    if len({run.description.options["pstnet"]["form"] for run in study.runs if run.description.video}) > 1:
+    if (
+        len(
+            {
+                run.description.options.get("pstnet", {}).get("form")
+                for run in material.runs
+                if run.description.video
+            }
+        )
+        > 1
+    ):
         raise NotApplicable("the two forms of PSTNet take clips of different lengths")
-    pairs = [(study.run, other) for other in study.runs[1:]] + [(run, run) for run in study.runs]
+    pairs = [(material.run, other) for other in material.runs[1:]] + [(run, run) for run in material.runs]
     figure, grid = panels(len(pairs), height=4.4 if len(pairs) == 1 else 3.5)
     numbers: dict[str, Any] = {}
     findings = []
     for (first, second), axes in zip(pairs, grid, strict=True):
-        batches = (raw for raw, _ in study.batches(first, study.clouds, SAMPLES))
+        batches = (raw for raw, _ in material.batches(first, material.clouds, SAMPLES))
         alignment = layer_cka(first.task.encoder, second.task.encoder, batches)
         numbers |= {
             f"{first.name}/layers": alignment.rows,
@@ -43,9 +52,9 @@ def make(study: Study) -> Exhibit:
         figure,
         "Each cell compares two layers: 1 if they arrange the samples alike, up to rotation and scale, and "
         "0 if they are unrelated. Between a fine-tuned run and its encoder, a bright diagonal means that "
-        f"pretraining survived. It is estimated from {min(SAMPLES, len(study.clouds))} samples.",
+        f"pretraining survived. It is estimated from {min(SAMPLES, len(material.clouds))} samples.",
         numbers,
-        f"The last layer of {study.run.name} has a CKA of {', '.join(findings)}." if findings else "",
+        f"The last layer of {material.run.name} has a CKA of {', '.join(findings)}." if findings else "",
     )
 
 

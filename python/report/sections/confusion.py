@@ -7,15 +7,15 @@ from matplotlib.figure import Figure
 
 from ...models.analysis import confusion_matrix
 from ..exhibit import Exhibit
-from ..study import Study
+from ..material import Material
 from ..text import label
 
 MAX_CLASSES = 60
 
 
-def make(study: Study) -> Exhibit:
-    classes, targets = study.classifier(study.run).classes, study.targets(study.run)
-    predicted = study.answers(study.run)[0]
+def make(material: Material) -> Exhibit:
+    classes, targets = material.classifier(material.run).classes, material.targets(material.run)
+    predicted = material.answers(material.run)[0]
     wrong = predicted != targets
     shown = torch.cat([targets, predicted]).unique()
     if crowded := len(shown) > MAX_CLASSES:
@@ -40,7 +40,7 @@ def make(study: Study) -> Exhibit:
         axes.text(column, row, f"{100 * share:.0f}", style, ha="center", va="center")
     figure.colorbar(image, label="share of the true class (%)", shrink=0.6, ticks=[0, 5, 10, 25, 50, 75, 100])
 
-    finding = f"{study.run.name} gets {len(wrong) - wrong.sum():,} of {len(wrong):,} right."
+    finding = f"{material.run.name} gets {len(wrong) - wrong.sum():,} of {len(wrong):,} right."
     between = (matrix * (1 - np.eye(len(names))))[: len(shown), : len(shown)]
     if between.any():
         row, column = divmod(int(between.argmax()), len(shown))

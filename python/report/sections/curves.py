@@ -7,9 +7,9 @@ from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
 from ..exhibit import Exhibit
-from ..runs import Run
+from ..material import Material, NotApplicable
+from ..runs import ShownRun
 from ..scene import evenly
-from ..study import NotApplicable, Study
 from ..style import COLORMAP, COLORS, legend, panels
 from ..text import label
 
@@ -28,17 +28,17 @@ TITLES = {
 
 
 class Curve(NamedTuple):
-    run: Run
+    run: ShownRun
     name: str
     color: Any
     epochs: np.ndarray
     values: np.ndarray
 
 
-def make(study: Study) -> Exhibit:
+def make(material: Material) -> Exhibit:
     plots: dict[str, list[Curve]] = {}
     numbers: dict[str, Any] = {}
-    for run, color in zip(study.runs, COLORS, strict=False):
+    for run, color in zip(material.runs, COLORS, strict=False):
         history = run.history()
         series = {key: np.array([row.get(key, np.nan) for row in history]) for row in history for key in row}
         numbers |= {f"{run.name}/{key}": values for key, values in series.items()}
@@ -68,7 +68,7 @@ def make(study: Study) -> Exhibit:
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.grid(axis="y")
-        if len(study.runs) > 1 or len(plots[title]) > 1:
+        if len(material.runs) > 1 or len(plots[title]) > 1:
             legend(axes, fontsize=8)
     return Exhibit(
         figure,

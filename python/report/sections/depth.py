@@ -9,21 +9,21 @@ from ...data import Clouds
 from ...data.splits import stratified
 from ...models.analysis import accuracy_by_layer, layer_features
 from ..exhibit import Exhibit
-from ..study import NotApplicable, Study
+from ..material import Material, NotApplicable
 from ..style import COLORS, MARKERS, legend, panels
 
 SAMPLES = 1000  # to fit on, and to test on
 MAX_CLASSES = 100
 
 
-def make(study: Study) -> Exhibit:
-    train, test = _split(study)
+def make(material: Material) -> Exhibit:
+    train, test = _split(material)
     figure, (axes,) = panels(1, height=3.6)
     numbers: dict[str, Any] = {}
-    for run, color, marker in zip(study.runs, COLORS, MARKERS, strict=False):
+    for run, color, marker in zip(material.runs, COLORS, MARKERS, strict=False):
         (fitted, train_labels), (tested, test_labels) = (
             (
-                layer_features(run.task.encoder, (raw for raw, _ in study.batches(run, part))),
+                layer_features(run.task.encoder, (raw for raw, _ in material.batches(run, part))),
                 torch.tensor(part.labels),
             )
             for part in (train, test)
@@ -37,30 +37,30 @@ def make(study: Study) -> Exhibit:
     axes.tick_params(axis="x", rotation=90 * (len(axes.get_xticks()) > 7))
     axes.grid(axis="y")
     legend(axes)
-    layers, accuracies = (numbers[f"{study.run.name}/{name}"] for name in ("layers", "accuracy"))
+    layers, accuracies = (numbers[f"{material.run.name}/{name}"] for name in ("layers", "accuracy"))
     return Exhibit(
         figure,
         f"A linear probe is fitted to each layer's pooled tokens on {len(train):,} "
         f"samples and scored on {len(test):,} others. Where the curve "
         "flattens, later layers add little.",
         numbers,
-        f"The best layer of {study.run.name} is {layers[np.argmax(accuracies)]}, at {max(accuracies):.1%}.",
+        f"The best layer of {material.run.name} is {layers[np.argmax(accuracies)]}, at {max(accuracies):.1%}.",
     )
 
 
-def _split(study: Study) -> tuple[Clouds, Clouds]:
+def _split(material: Material) -> tuple[Clouds, Clouds]:
     """Samples of the largest classes: from the data's two parts if their classes agree, else two halves."""
-    labels, train, test = study.labels(), study.training, study.clouds
+    labels, train, test = material.labels(), material.training, material.clouds
     if (
         train is None
         or train.classes != test.classes
         or np.isin(labels, np.asarray(train.labels)).mean() < 0.5
     ):
-        half = stratified(labels, 0.5, seed=0, groups=test.groups, ids=test.ids)
+        half = stratified(labels, 0.5, seed=0, ties=test.ties)
         train, test = test.subset(np.flatnonzero(half)), test.subset(np.flatnonzero(~half))
     train, test = (
         part.subset(
-            np.flatnonzero(np.isin(np.asarray(part.labels), study.largest_classes[:MAX_CLASSES]))[:SAMPLES]
+            np.flatnonzero(np.isin(np.asarray(part.labels), material.largest_classes[:MAX_CLASSES]))[:SAMPLES]
         )
         for part in (train, test)
     )

@@ -5,18 +5,22 @@ import numpy as np
 from ...models.analysis import faithfulness
 from ...models.analysis.faithfulness import SHARES
 from ..exhibit import Exhibit
-from ..study import NotApplicable, Study
+from ..material import Material, NotApplicable
 from ..style import BLUE, GREY, MARKERS, VERMILION, panels
 
 SAMPLES = 512
 
 
-def make(study: Study) -> Exhibit:
-    if study.run.description.video:
+def make(material: Material) -> Exhibit:
+    if material.run not in material.transformers():
         raise NotApplicable("the backbone is not a transformer")
-    model, targets = study.classifier(study.run), study.targets(study.run).to(study.process.device)
+    model, targets = (
+        material.classifier(material.run),
+        material.targets(material.run).to(material.devices.device),
+    )
     curves = faithfulness(
-        model, ((raw, targets[rows]) for raw, rows in study.batches(study.run, study.clouds, SAMPLES))
+        model,
+        ((raw, targets[rows]) for raw, rows in material.batches(material.run, material.clouds, SAMPLES)),
     )
     figure, (axes,) = panels(1, height=3.6)
     for (name, curve), color, marker in zip(curves.items(), (VERMILION, GREY, BLUE), MARKERS, strict=False):
@@ -33,6 +37,6 @@ def make(study: Study) -> Exhibit:
         "averaged over the blocks. Attention is a faithful explanation as far as its curve falls below the "
         "random one. If the least attended fall below it too, losing a whole region is part of the harm.",
         {"shares": SHARES, **curves},
-        f"Without the most attended half of the patches, {study.run.name} scores {most:.1%}; without a "
+        f"Without the most attended half of the patches, {material.run.name} scores {most:.1%}; without a "
         f"random half, {chance:.1%}; without the least attended half, {least:.1%}.",
     )

@@ -3,41 +3,40 @@
 import numpy as np
 
 from ...data import Clouds
+from ...data.identity import is_among
 from ...models.analysis import confident_mistakes, nearest_samples
 from ...training import inference
-from ...training.run import read_samples
 from ..exhibit import Exhibit
+from ..material import Material, NotApplicable, class_of, file_of, title_of
 from ..scene import Scene, View, evenly, frame
-from ..study import NotApplicable, Study, class_of, file_of, title_of
 from ..style import BLUE, GREY, VERMILION
 from .examples import verdict
 
 MISTAKES, NEIGHBORS = 4, 5
 
 
-def make(study: Study) -> Exhibit:
-    run, clouds, targets = study.run, study.clouds, study.targets(study.run)
-    predicted, probability = study.answers(run)
+def make(material: Material) -> Exhibit:
+    run, clouds, targets = material.run, material.clouds, material.targets(material.run)
+    predicted, probability = material.answers(run)
     wrong = confident_mistakes(targets, predicted, probability, MISTAKES).numpy()
     if not len(wrong):
         raise NotApplicable(f"{run.name} makes no mistake on this data")
-    bank, kind = _bank(study, wrong)
+    bank, kind = _bank(material, wrong)
     queries, keys = (
-        inference.features(run.task.encoder, study.inputs(run, part), study.process)
-        for part in (clouds.subset(wrong), bank)
+        inference.features(run.task.encoder, part, material.devices) for part in (clouds.subset(wrong), bank)
     )
     similarities, nearest = nearest_samples(queries, keys, NEIGHBORS)
-    times = evenly(run.task.encoder.clips.frames, 8) if run.description.video else [0]
+    times = evenly(run.task.encoder.cutting.frames, 8)
 
     def view(source: Clouds, index: int, subtitle: str, color: str) -> View:
-        points = study.points(run, source, [index])
+        points = material.points(run, source, [index])
         stills = points.view(-1, *points.shape[-2:])[times]
         frames = [frame((still, color), note=file_of(source, index)) for still in stills]
         return View(title_of(source, index), subtitle, frames)
 
     views = []
     for index, row, scores in zip(wrong, nearest.tolist(), similarities, strict=True):
-        views.append(view(clouds, index, verdict(study, run, index), VERMILION))
+        views.append(view(clouds, index, verdict(material, run, index), VERMILION))
         for other, score in zip(row, scores, strict=True):
             color = BLUE if class_of(bank, other) == class_of(clouds, index) else GREY
             views.append(view(bank, other, f"similarity {score:.3f}", color))
@@ -49,7 +48,7 @@ def make(study: Study) -> Exhibit:
         "features. If those look just like it, the labels overlap and the model is hardly to blame.",
         {
             "names": clouds.names[wrong],
-            "predicted": [study.classifier(run).classes[number] for number in predicted[wrong]],
+            "predicted": [material.classifier(run).classes[number] for number in predicted[wrong]],
             "probability": probability[wrong],
             "neighbors": bank.names[nearest.numpy()],
             "similarity": similarities,
@@ -57,11 +56,11 @@ def make(study: Study) -> Exhibit:
     )
 
 
-def _bank(study: Study, wrong: np.ndarray) -> tuple[Clouds, str]:
+def _bank(material: Material, wrong: np.ndarray) -> tuple[Clouds, str]:
     """The samples that the run was trained on; if the data holds none of them, any others."""
-    pool = study.training or study.clouds
-    others = ~np.isin(pool.ids, study.clouds.ids[wrong])
-    trained = others & np.isin(pool.ids, read_samples(study.run.path).seen_labelled)
+    pool = material.training or material.clouds
+    others = ~is_among(pool.identities, material.clouds.identities[wrong])
+    trained = others & is_among(pool.identities, material.run.samples.seen_labelled)
     if not others.any():
         raise NotApplicable("the data has too few samples")
     if trained.any():

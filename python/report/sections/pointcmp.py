@@ -7,27 +7,27 @@ import numpy as np
 from ...models import PointCMP
 from ...models.analysis import dominant_points, pair_similarities
 from ..exhibit import Exhibit
-from ..runs import Run
+from ..material import Material, NotApplicable
+from ..runs import ShownRun
 from ..scene import Frame, Scene, evenly, frame
-from ..study import NotApplicable, Study
 from ..style import BLUE, GREY, VERMILION, panels
 from .examples import example_numbers, example_views
 
 SAMPLES = 512
 
 
-def _models(study: Study) -> dict[Run, PointCMP]:
-    if models := {run: run.task for run in study.runs if isinstance(run.task, PointCMP)}:
+def _models(material: Material) -> dict[ShownRun, PointCMP]:
+    if models := {run: run.task for run in material.runs if isinstance(run.task, PointCMP)}:
         return models
     raise NotApplicable("no run is a PointCMP pretraining")
 
 
-def dominant_tokens(study: Study) -> Exhibit:
-    models = _models(study)
-    times = evenly(max(model.encoder.clips.frames for model in models.values()), 16)
-    views, numbers = [], example_numbers(study)
+def dominant_tokens(material: Material) -> Exhibit:
+    models = _models(material)
+    times = evenly(max(model.encoder.cutting.frames for model in models.values()), 16)
+    views, numbers = [], example_numbers(material)
     for run, model in models.items():
-        points = study.points(run, study.clouds, study.examples)
+        points = material.points(run, material.clouds, material.examples)
         result = dominant_points(model, points)
         frames: list[list[Frame]] = [[] for _ in points]
         for clip, time in np.ndindex(len(points), len(times)):
@@ -35,13 +35,13 @@ def dominant_tokens(study: Study) -> Exhibit:
             cloud, dominant, masked = points[at], result.dominant[at], result.masked[at].float().mean()
             note = "masked segment" if masked == 1 else f"{masked:.0%} masked" if masked else ""
             frames[clip].append(frame((cloud[dominant], VERMILION), (cloud[~dominant], GREY), note=note))
-        views += example_views(study, run, frames)
+        views += example_views(material, run, frames)
         numbers |= {
             f"{run.name}/{name}": part for name, part in {"points": points, **result._asdict()}.items()
         }
     steps, legend = [str(time + 1) for time in times], {"dominant": VERMILION, "other": GREY}
     return Exhibit(
-        Scene(views, len(study.examples), "frame", steps, legend=legend),
+        Scene(views, len(material.examples), "frame", steps, legend=legend),
         "Each video's middle clip. Dominant tokens are those most like the clip's global token, and each "
         "point shows its nearest token. Ideally they follow the parts that move. By default, pretraining "
         "masks the segment that holds most of them.",
@@ -49,21 +49,21 @@ def dominant_tokens(study: Study) -> Exhibit:
     )
 
 
-def similarities(study: Study) -> Exhibit:
-    models = _models(study)
-    if len(study.clouds) < 2:
+def similarities(material: Material) -> Exhibit:
+    models = _models(material)
+    if len(material.clouds) < 2:
         raise NotApplicable("the data has too few samples")
     figure, grid = panels(3 * len(models), height=2.7, sharex=True)
     numbers: dict[str, Any] = {}
     findings, plots = [], iter(grid)
     for run, model in models.items():
-        pairs = pair_similarities(model, (raw for raw, _ in study.batches(run, study.clouds, SAMPLES)))
+        pairs = pair_similarities(model, (raw for raw, _ in material.batches(run, material.clouds, SAMPLES)))
         for (name, values), color, axes in zip(pairs.items(), (BLUE, GREY, VERMILION), plots, strict=False):
             numbers[f"{run.name}/{name}"] = values
             counts, edges = np.histogram(values.clamp(-1, 1), 50, (-1, 1))
             axes.stairs(100 * counts / len(values), edges, fill=True, color=color)
             axes.axvline(values.mean().item(), color="black", linestyle="--", linewidth=1)
-            title = f"{run.name}: {name}" if len(study.runs) > 1 else name
+            title = f"{run.name}: {name}" if len(material.runs) > 1 else name
             axes.set(title=title, xlabel="cosine similarity", ylabel="share of the pairs (%)")
             axes.grid(axis="y")
         means = ", ".join(f"{name} {values.mean():.2f}" for name, values in pairs.items())

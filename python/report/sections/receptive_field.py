@@ -4,8 +4,8 @@ import torch
 
 from ...models.analysis import receptive_field, spread_to_points
 from ..exhibit import Exhibit
+from ..material import Material
 from ..scene import Scale, Scene, frame, rgb
-from ..study import Study
 from ..style import VERMILION
 from .examples import example_numbers, example_views
 
@@ -18,12 +18,12 @@ PATCHES = 3
 DIRECTIONS = 32
 
 
-def make(study: Study) -> Exhibit:
-    encoders = study.transformers()
+def make(material: Material) -> Exhibit:
+    encoders = material.transformers()
     patches = range(min(PATCHES, *(encoder.backbone.config.num_patches for encoder in encoders.values())))
-    views, numbers = [], example_numbers(study)
+    views, numbers = [], example_numbers(material)
     for run, encoder in encoders.items():
-        points = study.points(run, study.clouds, study.examples)
+        points = material.points(run, material.clouds, material.examples)
         centers = encoder.backbone.patchify(points)[0]
         fields = torch.stack(
             [
@@ -42,11 +42,11 @@ def make(study: Study) -> Exhibit:
             [frame((cloud, paint[patch]), note=f"{shares[patch]:.1%} from others") for patch in patches]
             for cloud, paint, shares in zip(points, colors, outside, strict=True)
         ]
-        views += example_views(study, run, frames)
+        views += example_views(material, run, frames)
         numbers |= {f"{run.name}/points": points, f"{run.name}/centers": centers, f"{run.name}/field": fields}
     steps = [str(patch + 1) for patch in patches]
     return Exhibit(
-        Scene(views, len(study.examples), "patch", steps, SCALE, {"chosen patch": VERMILION}),
+        Scene(views, len(material.examples), "patch", steps, SCALE, {"chosen patch": VERMILION}),
         "Dark patches change the chosen patch's final feature most. Under each shape is the share of the "
         "squared gradient that falls outside the chosen patch. A model that reconstructs tends to draw on "
         "neighbouring and symmetric parts, and one that classifies on the whole shape.",

@@ -3,26 +3,26 @@
 from ...models import MAE, Hybrid
 from ...models.analysis import reconstruct
 from ..exhibit import Exhibit
+from ..material import Material, NotApplicable, title_of
 from ..scene import Scene, View, frame
-from ..study import NotApplicable, Study, title_of
 from ..style import BLUE, GREY, VERMILION
 from .examples import example_numbers, example_views
 
 RATIOS = (0.6, 0.8, 0.9, 0.95)
 
 
-def make(study: Study) -> Exhibit:
-    decoders = {run: run.task for run in study.runs if isinstance(run.task, MAE | Hybrid)}
+def make(material: Material) -> Exhibit:
+    decoders = {run: run.task for run in material.runs if isinstance(run.task, MAE | Hybrid)}
     if not decoders:
         raise NotApplicable("no run has a decoder for points")
     views: list[View] = []
-    numbers = example_numbers(study) | {"ratios": RATIOS}
+    numbers = example_numbers(material) | {"ratios": RATIOS}
     for run, model in decoders.items():
-        points = study.points(run, study.clouds, study.examples)
+        points = material.points(run, material.clouds, material.examples)
         if not views:
             views = [
-                View(title_of(study.clouds, index), "original", [frame((cloud, GREY))] * len(RATIOS))
-                for index, cloud in zip(study.examples, points, strict=True)
+                View(title_of(material.clouds, index), "original", [frame((cloud, GREY))] * len(RATIOS))
+                for index, cloud in zip(material.examples, points, strict=True)
             ]
         results = [reconstruct(model, points, ratio) for ratio in RATIOS]
         frames = [
@@ -32,12 +32,12 @@ def make(study: Study) -> Exhibit:
             ]
             for i in range(len(points))
         ]
-        views += example_views(study, run, frames)
+        views += example_views(material, run, frames)
         for ratio, result in zip(RATIOS, results, strict=True):
             numbers |= {f"{run.name}/{ratio:.0%}/{name}": part for name, part in result._asdict().items()}
     steps = [f"{ratio:.0%}" for ratio in RATIOS]
     return Exhibit(
-        Scene(views, len(study.examples), "masked", steps, legend={"seen": BLUE, "predicted": VERMILION}),
+        Scene(views, len(material.examples), "masked", steps, legend={"seen": BLUE, "predicted": VERMILION}),
         "The encoder sees only the blue patches, and the decoder predicts the rest. It is told where each "
         "hidden patch is centred, so judge the local surfaces and not the outline. Under each shape is the "
         "squared Chamfer distance per hidden patch.",

@@ -10,7 +10,7 @@ from ...models.analysis import tsne
 from ...models.analysis.tsne import MIN_SAMPLES
 from ...training import inference
 from ..exhibit import Exhibit
-from ..study import NotApplicable, Study, class_of, title_of
+from ..material import Material, NotApplicable, class_of, title_of
 from ..style import BLUE, MARKERS, panels
 
 SAMPLES = 400
@@ -30,10 +30,10 @@ COLORS = (
 )
 
 
-def make(study: Study) -> Exhibit:
-    clouds, chosen = study.clouds, np.arange(len(study.clouds))
+def make(material: Material) -> Exhibit:
+    clouds, chosen = material.clouds, np.arange(len(material.clouds))
     if clouds.labels is not None:
-        chosen = chosen[np.isin(clouds.labels, study.largest_classes[:CLASSES])]
+        chosen = chosen[np.isin(clouds.labels, material.largest_classes[:CLASSES])]
     if len(chosen := chosen[:SAMPLES]) < MIN_SAMPLES:
         raise NotApplicable("the data has too few samples")
     numbers: dict[str, Any] = {"names": clouds.names[chosen]}
@@ -43,9 +43,9 @@ def make(study: Study) -> Exhibit:
         numbers["classes"] = [class_of(clouds, index) for index in chosen.tolist()]
         groups = [(title_of(clouds, chosen[labels == own][0]), labels == own) for own in np.unique(labels)]
 
-    figure, grid = panels(len(study.runs), height=5.4 if len(study.runs) < 3 else 4.1)
-    for run, axes in zip(study.runs, grid, strict=True):
-        features = inference.features(run.task.encoder, clouds.subset(chosen), study.process)
+    figure, grid = panels(len(material.runs), height=5.4 if len(material.runs) < 3 else 4.1)
+    for run, axes in zip(material.runs, grid, strict=True):
+        features = inference.features(run.task.encoder, clouds.subset(chosen), material.devices)
         numbers[f"{run.name}/positions"] = positions = tsne(features).numpy()
         if groups:
             _draw_classes(axes, positions, groups)

@@ -17,7 +17,13 @@ Part = Literal["test", "validation", "train", "all"]
 
 
 def evaluate(
-    run: PathLike, data: Data, *, votes: int = 1, split: Part = "test", accelerator: Accelerator = "auto", **options: Any
+    run: PathLike,
+    data: Data,
+    *,
+    votes: int = 1,
+    split: Part = "test",
+    accelerator: Accelerator = "auto",
+    **options: Any,
 ) -> dict[str, Any]:
     """Score a model on the data's test split, or else its val split, or else all but the run's training samples.
 

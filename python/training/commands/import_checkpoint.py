@@ -14,7 +14,12 @@ from ..run import Progress, Run, Samples
 
 
 def import_checkpoint(
-    checkpoint: PathLike, out: PathLike, *, preset: str, classes: PathLike | None = None, config: PathLike | None = None
+    checkpoint: PathLike,
+    out: PathLike,
+    *,
+    preset: str,
+    classes: PathLike | None = None,
+    config: PathLike | None = None,
 ) -> Path:
     """Turn a Point-MAE or ExpPoint-MAE checkpoint into a run, and return the run's folder.
 
@@ -31,11 +36,15 @@ def import_checkpoint(
     command = "finetune" if finetuned else "pretrain"
     if preset not in presets_for(command):
         kind = "fine-tuned" if finetuned else "pretrained"
-        raise ValueError(f"{file} is {kind}, so its preset is one of {', '.join(presets_for(command))}; got {preset!r}")
+        raise ValueError(
+            f"{file} is {kind}, so its preset is one of {', '.join(presets_for(command))}; got {preset!r}"
+        )
     if classes is not None and not finetuned:
         raise ValueError(f"{file} is pretrained and has no classes to name")
 
-    options = stated | read_options(config) | {"model.depth": depth, "model.skip_origin": True, "scenes.cut": False}
+    options = (
+        stated | read_options(config) | {"model.depth": depth, "model.skip_origin": True, "scenes.cut": False}
+    )
     pooling = options.pop("head.pooling", None)
     if finetuned:
         options |= {"task": "classifier", "head.pooling": _pooling(file, poolings(weights), pooling)}

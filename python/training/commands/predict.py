@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 from ...data.layouts.recognition import PathLike
-from ...data.opening import Data
+from ...data.opening import Data, paths_of
 from ..devices import Devices
 from ..inference import per_sample
-from ..labelling import label_files
+from ..labelling import label_collection, label_files
 from ..options import Accelerator
 from ..trained import Trained
 
@@ -35,15 +35,18 @@ def predict(
         options: `data_options`, where they differ from the run's.
     """
     model = Trained(run, Devices(accelerator))
-    head, catalogue = model.head, model.catalogue(files, options, point_labels=False)
-    if out is not None and not (head.per_point and catalogue.paths and not probabilities):
-        raise ValueError("out takes labelled copies of files, so it needs a segmenter and files, and no probabilities")
-    if head.per_point and catalogue.paths:
+    head, paths = model.head, paths_of(files)
+    if out is not None and not (head.per_point and paths and not probabilities):
+        raise ValueError(
+            "out takes labelled copies of files, so it needs a segmenter and files, and no probabilities"
+        )
+    if head.per_point and not paths:
+        return label_collection(model, files, model.reading(files, options), probabilities)  # type: ignore[arg-type]
+    catalogue = model.catalogue(files, options, point_labels=False)
+    if head.per_point:
         return label_files(model, catalogue, out, probabilities)
 
-    clouds = model.open(catalogue, "all", cached=any(map(os.path.isdir, catalogue.paths)))
-    clouds = head.aligned(clouds) if head.per_point else clouds
+    clouds = model.open(catalogue, "all", cached=any(map(os.path.isdir, paths)))
     answers = per_sample(lambda batch: head.predictions(batch, probabilities), clouds, model.devices)
-    if head.per_point:
-        answers = [clouds.in_given_rows(index, answer) for index, answer in enumerate(answers)]
-    return [{"path": catalogue.as_given(name), **answer} for name, answer in zip(clouds.names.tolist(), answers, strict=True)]
+    names = map(catalogue.as_given, clouds.names.tolist())
+    return [{"path": name, **answer} for name, answer in zip(names, answers, strict=True)]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import training
+from ..data.atomic import refuse_existing
 from ..data.layouts.recognition import PathLike
 from ..data.synthetic.motions import write_motions
 from ..data.synthetic.shapes import write_shapes
-from ..training.run import refuse_existing
-from .explaining import explain
+from .explain import explain
 from .study import Study
 
 

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..data.atomic import refuse_existing, write_atomically
 from ..data.layouts.recognition import PathLike
-from ..training.config import Accelerator
-from ..training.run import refuse_existing, write_atomically
-from .study import LIMIT, Axis, NotApplicable, Study
+from ..data.opening import Data
+from ..training.options import Accelerator
+from .material import LIMIT, Axis, NotApplicable
+from .study import Study
 
 
 def explain(
     run: PathLike,
-    data: PathLike,
+    data: Data,
     out: PathLike,
     *,
     compare: PathLike | Sequence[PathLike] = (),
@@ -32,7 +34,7 @@ def explain(
         compare: Other runs to show beside it.
         figures: A folder for each figure as PNG and PDF, and its numbers as NPZ.
         limit: Use at most so many samples, and four times as many of the training split.
-        up: The data's vertical axis: by default z, or -y for depth images.
+        up: The data's vertical axis: by default a benchmark's own, -y for depth images, or else z.
         accelerator: Where to compute.
         data_options: `labels` or `data_options`, where they differ from the run's.
     """
@@ -59,7 +61,7 @@ def explain(
 
     exhibits, absent = {}, {}
     files: dict[Path, bytes] = {}
-    with study.process.progress(iterable=SECTIONS, unit="figure") as bar:
+    with study.devices.progress(iterable=SECTIONS, unit="figure") as bar:
         for name in bar:
             bar.set_description(SECTIONS[name].title)
             try:
@@ -69,9 +71,9 @@ def explain(
             else:
                 files |= {exports[name, suffix]: exhibit.to_bytes(suffix) for suffix in FORMATS if exports}
     files[out] = render_page(study, exhibits, absent).encode()
-    if study.process.rank == 0:
+    if study.devices.rank == 0:
         for path, content in files.items():
             refuse_existing(path)
             write_atomically(path, content)
-    study.process.say(f"saved {len(exhibits)} figures to {out}" + (f" and {figures}" if exports else ""))
+    study.devices.say(f"saved {len(exhibits)} figures to {out}" + (f" and {figures}" if exports else ""))
     return out
