@@ -18,6 +18,7 @@ SKETCH_SIZE = 3 * ANCHORS + 2
 IDENTITY = np.dtype([("exact", "<i8"), ("unordered", "<i8"), ("sketch", "<f2", SKETCH_SIZE)])
 NO_SKETCH = np.full(SKETCH_SIZE, np.nan)
 
+_BLOCK = 2048  # vertices whose projections stay in the processor's cache
 _GOLDEN = (5**0.5 - 1) / 2
 _SPOTS = np.arange(1, ANCHORS + 1) * _GOLDEN % 1  # in no step with the rows of an organised scan
 _HEIGHTS, _ANGLES = (
@@ -47,11 +48,14 @@ def mesh_sketch(vertices: np.ndarray, triangles: np.ndarray, areas: np.ndarray) 
     """The surface's reach in fixed directions, its centroid and its area, none of which depends on the order
     of the faces or on how they are cut into triangles. `areas` are finite, and not all zero."""
     weights = np.bincount(triangles.ravel(), areas.repeat(3), len(vertices))
-    corners, weights = vertices[weights > 0], weights[weights > 0]
-    offsets = corners - weights @ corners / weights.sum()
-    reach = np.array([(offsets @ direction).max() for direction in _DIRECTIONS])
+    if not weights.all():
+        vertices, weights = vertices[weights > 0], weights[weights > 0]
+    directions = np.vstack([_DIRECTIONS, np.eye(3), -np.eye(3)])
+    blocks = range(0, len(vertices), _BLOCK)
+    farthest = np.max([(directions @ vertices[start : start + _BLOCK].T).max(1) for start in blocks], 0)
+    reach, high, low = np.split(farthest - directions @ (weights @ vertices / weights.sum()), [-6, -3])
     size = reach.mean()
-    middle = [(axis.min() + axis.max()) / 2 / size for axis in offsets.T]
+    middle = (high - low) / 2 / size
     measures = np.concatenate([reach / size - 1, middle, [np.log(areas.sum() / size**2) / 4]])
     return np.concatenate([MESH_GAIN * measures, [-1, -1]])
 

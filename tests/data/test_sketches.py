@@ -38,7 +38,9 @@ def test_real_meshes_are_recognised_and_not_confused(data_dir, tmp_path, rng):
         mesh = parse(path, DataConfig())
         copy = write(tmp_path / "a.stl", stl(mesh.points, rng.permutation(mesh.corners.reshape(-1, 3))))
         assert distance(original, sample(copy, mesh_points=1)) < TOLERANCE
-    assert len(samples) == 80 and not KDTree([found.sketch for found in samples]).query_pairs(TOLERANCE)
+    pairs = KDTree([found.sketch for found in samples]).query_pairs(TOLERANCE)
+    twins = [("bed_0043", "bed_0044")]  # one bed, the second with two more faces
+    assert len(samples) == 80 and [(paths[i].stem, paths[j].stem) for i, j in pairs] == twins
 
 
 def test_real_clouds_are_not_confused(data_dir):

@@ -98,6 +98,8 @@ def test_a_table_keeps_its_lines_and_gains_a_header_if_it_needs_one(tmp_path):
     text = "My scan\r\nId;X (m);Y (m);Z (m)\r\n\r\n007;1,50;2;3 # first\r\n"
     expected = "My scan\r\nId;X (m);Y (m);Z (m);label\r\n\r\n007;1,50;2;3;1 # first\r\n"
     assert labelled(write(tmp_path / "a/a.csv", text)).read_bytes() == expected.encode()
+    copy = labelled(write(tmp_path / "c/a.xyz", "# my first scan\n1 2 3\n"))
+    assert copy.read_text() == "# my first scan\n//X Y Z label\n1 2 3 1\n"
     copy = labelled(write(tmp_path / "b/a.xyz", "7 1.50 2 3\n"), xyz_columns=[2, 3, 4])
     assert copy.read_text() == "//column1 X Y Z label\n7 1.50 2 3 1\n"
 

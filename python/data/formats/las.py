@@ -75,6 +75,7 @@ def _check_header(stream: BinaryIO, size: int) -> int:
         raise ValueError("it does not begin with a LAS header")
     start, records = struct.unpack_from("<II", head, 96)
     check_count(start, size, "bytes before the points")
+    check_count(struct.unpack_from("<H", head, 94)[0], start, "bytes of its own")
     check_count(records, start // RECORD_HEADER_BYTES, "records")
     return start
 

@@ -185,14 +185,16 @@ def _move_octree(
 ) -> None:
     """Point COPC's nodes at the new chunks, and its pages at their new places."""
     root, size = struct.unpack_from("<QQ", info, _COPC_ROOT)
-    struct.pack_into("<Q", info, _COPC_ROOT, root + shift)
-    pages, seen = [(root, size)], set()
+    damaged = BadFile(f"{path}: its COPC index does not match its chunks of points")
+    pages, seen, end = [(root, size)], set(), out.seek(0, 2)
     while pages:
         offset, size = pages.pop()
+        if offset in seen or size % _COPC_NODE.itemsize or not 0 <= offset + shift <= end - size <= end:
+            raise damaged
         out.seek(offset + shift)
         nodes = np.frombuffer(out.read(size), _COPC_NODE).copy()
-        if offset in seen or not all(int(at) in moves for at in nodes["offset"][nodes["points"] > 0]):
-            raise BadFile(f"{path}: its COPC index does not match its chunks of points")
+        if not all(int(at) in moves for at in nodes["offset"][nodes["points"] > 0]):
+            raise damaged
         seen.add(offset)
         for node in nodes:
             if node["points"] > 0:
@@ -202,3 +204,4 @@ def _move_octree(
                 node["offset"] = int(node["offset"]) + shift
         out.seek(offset + shift)
         out.write(nodes.tobytes())
+    struct.pack_into("<Q", info, _COPC_ROOT, root + shift)

@@ -43,7 +43,7 @@ def surface_of(mesh: Geometry) -> Surface | None:
     if not (mesh.sizes >= 3).any():
         return None
     with np.errstate(invalid="ignore", over="ignore"):  # a face with a non-finite corner has no area
-        vertices = mesh.points.astype(np.float64)
+        vertices = np.asarray(mesh.points, np.float64)
         triangles, faces = _triangulate(vertices, mesh.sizes, mesh.corners)
         areas = np.linalg.norm(_normals(vertices, triangles), axis=1)
     areas[~np.isfinite(areas)] = 0

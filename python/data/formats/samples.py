@@ -38,24 +38,19 @@ def make_sample(
     """
     surface, rows = meshes.surface_of(geometry), finite_rows(geometry.points)
     points, fields = as_float(geometry.points)[rows], tuple(field_columns(geometry.names))
+    stored, sketch = len(points), _sketch(points, surface)
     if surface is None:
         cloud = only_rows(geometry, rows)
-        channels = {name: _channel(cloud, name, fields) for name in config.channels if len(points)}
-        sketch = point_sketch(points[anchor_rows(len(points))], len(points)) if len(points) else NO_SKETCH
+        channels = {name: _channel(cloud, name, fields) for name in config.channels if stored}
     else:
         of_faces = ("normal",) if geometry.face_colors is None else ("color", "normal")
         fields += tuple(name for name in of_faces if name not in fields)
-        sketch = mesh_sketch(surface.vertices, surface.triangles, surface.areas)
         if count:
             spots = meshes.draw_spots(surface, count)
+            points, rows = spots.points, rows if labels is None else spots.nearest(surface.vertices)
             channels = {name: _spot_channel(geometry, spots, name, fields) for name in config.channels}
         else:
             channels = {name: _vertex_channel(geometry, name, fields)[rows] for name in config.channels}
-
-    stored = len(points)
-    if surface is not None and count:
-        points = spots.points
-        rows = rows if labels is None else spots.nearest(surface.vertices)
     return Sample(
         points,
         stored,
@@ -85,6 +80,13 @@ def vertex_colors(mesh: Geometry) -> np.ndarray:
     """Of a mesh that has colours only on its faces."""
     assert mesh.face_colors is not None
     return as_float32(meshes.vertex_means(mesh, unit_color(mesh.face_colors)))
+
+
+def _sketch(points: np.ndarray, surface: meshes.Surface | None) -> np.ndarray:
+    with np.errstate(all="ignore"):  # coordinates so large that they overflow are refused later
+        if surface is not None:
+            return mesh_sketch(surface.vertices, surface.triangles, surface.areas)
+        return point_sketch(points[anchor_rows(len(points))], len(points)) if len(points) else NO_SKETCH
 
 
 def _require(geometry: Geometry, name: str, fields: tuple[str, ...], what: str) -> None:

@@ -34,7 +34,7 @@ def _binary(data: bytes) -> np.ndarray:
 
 
 def _text(data: bytes) -> np.ndarray:
-    rows = re.findall(rb"^[ \t]*vertex[ \t]+([^\r\n]*)", data, re.MULTILINE)
+    rows = re.findall(rb"^[ \t]*vertex[ \t]+(\S[^\r\n]*)", data, re.MULTILINE)
     if data.rfind(b"endsolid") < max(0, data.rfind(b"endloop")) or len(rows) != 3 * data.count(b"endloop"):
         raise ValueError("expected three vertices per facet and a closing 'endsolid'; is it truncated?")
     try:

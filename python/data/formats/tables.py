@@ -174,7 +174,9 @@ def copy_table(path: Path, out: BinaryIO, labels: np.ndarray, config: DataConfig
     table = _describe(first, path, config)
     assert table is not None
     above, header = first[: table.start], _labelled_header(table, config)
-    if table.header:
+    names = names_in(table.header, table.separator)
+    could_be_title = (table.separator is None or is_blank(table.header)) and not axes_in(names)
+    if table.header and (not could_be_title or any(map(is_number, names))):
         above[len(above) - 1 - above[::-1].index(table.header)] = header
     else:  # CloudCompare, too, puts it above the count
         counted = bool(above) and count_in(cells(above[-1], table.separator)) is not None
@@ -211,7 +213,7 @@ def _labelled_header(table: Table, config: DataConfig) -> str:
 
 
 def _with_cell(line: str, cell: str, table: Table) -> str:
-    body, width = line.rstrip("\r\n"), len(table.columns.names)
+    body, width = line.splitlines()[0], len(table.columns.names)
     end = match.start() if (match := TRAILING_COMMENT.search(body)) else len(body)
     if '"' in body or (table.separator and body.count(table.separator, 0, end) != width - 1):
         return _join([*cells(line, table.separator)[:width], cell], table.separator) + line[end:]
