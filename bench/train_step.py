@@ -12,41 +12,47 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 import torch
-from pointops.data import Clouds, augment, open_clouds
-from pointops.models.preprocess import Preprocess
-from pointops.models.saving import Description, build
-from pointops.training.config import PretrainConfig
-from pointops.training.engine import Engine
+from pointops.cli.tuning import keep_freed_memory
+from pointops.data import AugmentConfig, Batch, Clouds, augment, open_clouds
+from pointops.data.clouds import Whole
+from pointops.models.preprocess import Preprocess, PreprocessConfig
+from pointops.models.saving import build
+from pointops.training.devices import Devices
+from pointops.training.options import PretrainOptions
+from pointops.training.presets import Request
 from pointops.training.step import Stepper
-from torch import Tensor
 
 import pointops
 import pointops.reference
 from bench.plain_mae import PlainMAE
 
-Step = Callable[[Tensor], object]
+Step = Callable[[Batch], object]
 BASELINE = "plain layers, our kernels, fp32"
 WARM_UP = 3  # steps; CUDA graphs are recorded in the second
 
 
-def our_step(config: PretrainConfig) -> Step:
-    stepper = Stepper(build(Description("pretrain", "mae", asdict(config))), config, Engine(config))
+def our_step(config: PretrainOptions) -> Step:
+    stepper = Stepper(
+        build(Request("pretrain", None, {}).describe()), config, AugmentConfig(), Devices(config.accelerator)
+    )
     stepper.begin_epoch()
-    return lambda raw: stepper.step(raw, None, 1e-4)
+    return lambda raw: stepper.step(raw, 1e-4)
 
 
-def plain_step(config: PretrainConfig, device: torch.device, ops: ModuleType) -> Step:
-    model, preprocess = PlainMAE().to(device), Preprocess(config.preprocess)
+def plain_step(config: PretrainOptions, device: torch.device, ops: ModuleType) -> Step:
+    model, preprocess = PlainMAE().to(device), Preprocess(PreprocessConfig()).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, weight_decay=0.05)
 
-    def step(raw: Tensor) -> None:
-        patches = ops.patchify(augment(preprocess(raw), config.augment), 64, 32)
+    def step(raw: Batch) -> None:
+        patches = ops.patchify(
+            augment(preprocess.prepare(raw, "training")[0], AugmentConfig()).points, 64, 32
+        )
         hidden = torch.rand(len(raw), 64, device=device).argsort(1) < 38
         with torch.autocast(device.type, torch.bfloat16, enabled=config.precision == "bf16"):
             loss = model(patches.centers, patches.offsets, hidden, ops)
@@ -61,7 +67,7 @@ def measure(step: Step, clouds: Clouds, batches: np.ndarray, device: torch.devic
     """Clouds per second, and the share of that time spent waiting for a batch."""
     start = asked = time.perf_counter()
     waiting = 0.0
-    for raw, _ in clouds.batches(batches, device):
+    for raw in Whole().inputs(clouds).batches(((indices, None) for indices in batches), device):
         waiting += time.perf_counter() - asked
         step(raw)
         asked = time.perf_counter()
@@ -71,19 +77,21 @@ def measure(step: Step, clouds: Clouds, batches: np.ndarray, device: torch.devic
     return batches.size / seconds, waiting / seconds
 
 
-def contenders(config: PretrainConfig, engine: Engine) -> dict[str, Step]:
+def contenders(config: PretrainOptions, devices: Devices) -> dict[str, Step]:
     fp32 = replace(config, precision="fp32")
     steps = {
-        "plain layers, reference ops, fp32": plain_step(fp32, engine.device, pointops.reference),
-        BASELINE: plain_step(fp32, engine.device, pointops),
+        "plain layers, reference ops, fp32": plain_step(fp32, devices.device, pointops.reference),
+        BASELINE: plain_step(fp32, devices.device, pointops),
         "pointops, fp32": our_step(fp32),
     }
-    if engine.precision == "bf16":
+    if config.precision_on(devices.device) == "bf16":
         bf16 = replace(config, precision="bf16")
-        steps["plain layers, our kernels, bf16"] = plain_step(bf16, engine.device, pointops)
+        steps["plain layers, our kernels, bf16"] = plain_step(bf16, devices.device, pointops)
         steps["pointops, bf16"] = our_step(bf16)
-    if engine.device.type == "cuda":
-        steps[f"pointops, {engine.precision}, CUDA graphs"] = our_step(replace(config, cuda_graphs=True))
+    if devices.device.type == "cuda":
+        steps[f"pointops, {config.precision_on(devices.device)}, CUDA graphs"] = our_step(
+            replace(config, cuda_graphs=True)
+        )
     return steps
 
 
@@ -96,8 +104,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2, help="per row and round")
     parser.add_argument("--rounds", type=int, default=3, help="the median round is reported")
     args = parser.parse_args()
-    config = PretrainConfig(accelerator=args.accelerator, batch_size=args.batch_size)
-    engine, rng = Engine(config), np.random.default_rng(0)
+    config = PretrainOptions(accelerator=args.accelerator, batch_size=args.batch_size)
+    keep_freed_memory()  # as the command line does
+    devices, rng = Devices(config.accelerator), np.random.default_rng(0)
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["POINTOPS_CACHE"] = str(Path(folder, "cache"))
@@ -107,12 +116,12 @@ def main() -> None:
 
         def run(step: Step, count: int) -> tuple[float, float]:
             return measure(
-                step, clouds, rng.integers(len(clouds), size=(count, args.batch_size)), engine.device
+                step, clouds, rng.integers(len(clouds), size=(count, args.batch_size)), devices.device
             )
 
-        steps = contenders(config, engine)
+        steps = contenders(config, devices)
         for step in steps.values():
-            run(step, WARM_UP if engine.device.type == "cuda" else 1)
+            run(step, WARM_UP if devices.device.type == "cuda" else 1)
         rounds = [{name: run(step, args.steps) for name, step in steps.items()} for _ in range(args.rounds)]
 
     where = (

@@ -10,11 +10,11 @@ import argparse
 import statistics
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
+from pointops.cli.tuning import keep_freed_memory
 from pointops.models import PSTNet, PSTNetConfig
-from pointops.training.config import EngineConfig
-from pointops.training.engine import Engine
 from torch import Tensor
 
 from bench.ops.timing import clock
@@ -53,12 +53,13 @@ def main() -> None:
     parser.add_argument("--batch_size", type=int, default=4, help="clips")
     parser.add_argument("--rounds", type=int, default=3, help="the median round is reported")
     args = parser.parse_args()
-    device = Engine(EngineConfig(args.accelerator)).device  # also sets the allocator up as training does
+    device = torch.device(args.accelerator)
+    keep_freed_memory()  # as the command line does
     torch.manual_seed(0)
     network = PSTNet(PSTNetConfig()).to(device)
     optimizer = torch.optim.Adam(network.parameters(), 3e-4, fused=True)
 
-    def step(forward: Callable[[Tensor], tuple[Tensor, Tensor]], clips: Tensor) -> None:
+    def step(forward: Callable[[Tensor], tuple[Any, ...]], clips: Tensor) -> None:
         forward(clips)[1].mean().backward()
         optimizer.step()
         optimizer.zero_grad()

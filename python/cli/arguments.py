@@ -79,7 +79,7 @@ def parse(words: list[str], arguments: list[Argument]) -> dict[str, Any]:
                 default=argparse.SUPPRESS,
             )
     flags = {flag: each for each in arguments if not each.positional for flag in each.flags}
-    completed = []
+    completed: list[str] = []
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith("--") and word != "--" and (flag := word.partition("=")[0]) not in flags:
             names = {each.shown_name.rpartition(".")[2]: each for each in flags.values()}

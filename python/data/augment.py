@@ -103,7 +103,7 @@ def _warp(points: Tensor, normals: Tensor | None, deviation: float) -> tuple[Ten
 
 
 def _rotation(points: Tensor, axis: Rotation) -> Tensor:
-    """Matrices (B, 3, 3) from unit quaternions; a normalised Gaussian one is uniform over all orientations."""
+    """(B, 3, 3) from unit quaternions. A normalised Gaussian one covers all orientations evenly."""
     if axis == "any":
         quaternion = F.normalize(points.new_empty(len(points), 1, 4).normal_(), dim=-1)
     else:

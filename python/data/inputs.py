@@ -20,7 +20,7 @@ PerPoint = Callable[[Batch, Batch], Tensor]  # inputs, and some points of each t
 
 
 class Loadable(ABC):
-    """Lets a `DataLoader` take what has a `batch`. An item is points (N, 3 + C), or points and their label."""
+    """Lets a `DataLoader` take it. An item is points (N, 3 + C), or a pair of those and their label."""
 
     @abstractmethod
     def __len__(self) -> int: ...

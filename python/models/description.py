@@ -76,7 +76,7 @@ def read_description(run: Path) -> Description:
 
 
 def _from_format_1(description: Description) -> None:
-    """Format 1 thinned frames at random, and stored what it had fitted to the data as if it had been asked."""
+    """Format 1 thinned frames at random, and did not tell fitted values from those that were asked for."""
     options = description.options
     if "data_options" in options:
         options["data_options"]["frame_sampling"] = "random"

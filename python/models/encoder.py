@@ -120,7 +120,8 @@ class Encoder(nn.Module, Generic[B]):
         if odd := sizes[(sizes < low / SIZE_MARGIN) | (sizes > high * SIZE_MARGIN)].tolist():
             raise ValueError(
                 f"this model depends on the unit of length: it knows {self.cutting.noun} of radius "
-                f"{low:.3g} to {high:.3g}, and this data's is {odd[0]:.3g}. If it is in another unit, {remedy}"
+                f"{low:.3g} to {high:.3g}, and this data's is {odd[0]:.3g}. "
+                f"If it is in another unit, {remedy}"
             )
 
     def freeze(self, frozen: bool) -> None:

@@ -19,6 +19,7 @@ from ..data.sampling import spread
 from .placement import Placement, ground, sphere, strays
 
 POOL = 65_536  # in evaluation, so many points stand for a larger cloud
+Raw = Tensor | np.ndarray | Batch
 Draw = Literal["fixed", "training", "vote"]
 Statistics = Mapping[str, Mapping[str, Sequence[float]]]  # each channel's "mean" and "deviation"
 
@@ -156,10 +157,8 @@ class Preprocess(nn.Module):
     def choose(self, kept: Tensor, wanted: int, *, random: bool, repeat: bool) -> Tensor:
         """(B, N) mask -> (B, wanted) rows of kept points. After all were used, they repeat or are -1."""
         size, device = kept.shape[1], kept.device
-        if random:
-            keys = torch.rand(kept.shape, device=device)
-        else:  # The i-th kept point always has the same key, however the batch is padded.
-            keys = self.keys[kept.cumsum(1) - 1]
+        # Unless it is random, the i-th kept point always has the same key, however the batch is padded.
+        keys = torch.rand(kept.shape, device=device) if random else self.keys[kept.cumsum(1) - 1]
         keys, rows = F.pad(keys.masked_fill(~kept, 2), (0, wanted), value=2).topk(wanted, largest=False)
         if not random:
             rows = rows.masked_fill(keys > 1, size).sort(1).values

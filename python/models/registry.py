@@ -38,13 +38,12 @@ def registered(*roles: str) -> dict[str, Any]:
 
 def lookup(name: str, *roles: str) -> Any:
     """The name comes from a user or a run, so it only ever chooses among what is already known."""
-    if name not in _TABLE or _TABLE[name].role not in roles:
-        if name not in (known := registered(*roles)):
-            raise ValueError(
-                f"there is no {' or '.join(roles)} {name!r}; choose from {', '.join(known)}, "
-                "or first import the code that registers it"
-            )
-    return _TABLE[name]
+    if (name in _TABLE and _TABLE[name].role in roles) or name in (known := registered(*roles)):
+        return _TABLE[name]
+    raise ValueError(
+        f"there is no {' or '.join(roles[:2])} {name!r}; choose from {', '.join(known)}, "
+        "or first import the code that registers it"
+    )
 
 
 def name_of(kind: type) -> str | None:

@@ -25,15 +25,19 @@ class Task(nn.Module, ABC, Generic[B]):
         pooling: What its encoder gives as features.
         views: How many augmented copies of each batch `loss` takes.
         steps: Whether it is trained step by step; if not, `solve` fits it.
+        supervised: Whether it learns from labels, and is scored on them.
+        per_point: Whether those are labels of points, and not of whole samples.
     """
 
     role: ClassVar[str]
     options: ClassVar[dict[str, type]] = {}
     defaults: ClassVar[dict[str, Any]] = {}
-    needs: ClassVar[type[Backbone]] = Backbone
+    needs: ClassVar[Any] = Backbone
     pooling: ClassVar[Pooling] = "max+mean"
     views: ClassVar[int] = 1
     steps: ClassVar[bool] = True
+    supervised: ClassVar[bool] = False
+    per_point: ClassVar[bool] = False
 
     def __init__(self, encoder: Encoder[B]) -> None:
         super().__init__()
@@ -42,12 +46,17 @@ class Task(nn.Module, ABC, Generic[B]):
     @classmethod
     def build(cls, description: Description) -> "Task":
         """The described model, with fresh weights."""
-        configs = [description.group(*group) for group in cls.options.items()]
+        configs: list[Any] = [description.group(*group) for group in cls.options.items()]
         return cls(build_encoder(description, cls.pooling), *configs)
 
     @classmethod
     def usable(cls, clouds: Clouds, name: str) -> Clouds:
         """The samples that it can learn from; `name` is what messages call the data."""
+        return clouds
+
+    @classmethod
+    def renumbered(cls, clouds: Clouds, description: Description) -> Clouds:
+        """A run's training data, with its labels numbered as they were when it started."""
         return clouds
 
     @classmethod
@@ -100,13 +109,11 @@ class Head(Task[B]):
     """A supervised task. Called on raw samples, it gives logits, whose columns `classes` names.
 
     Attributes:
-        per_point: Whether it labels points, and not whole samples.
         headline: The key of `metrics` by which runs are compared.
         logged: The keys that are logged for the validation split.
     """
 
-    role = "head"
-    per_point: ClassVar[bool] = False
+    role, supervised = "head", True
     headline: ClassVar[str] = "accuracy"
     logged: ClassVar[tuple[str, ...]] = ("accuracy",)
 
@@ -114,6 +121,10 @@ class Head(Task[B]):
         super().__init__(encoder)
         self.classes = list(classes)
         encoder.freeze(False)
+
+    @classmethod
+    def renumbered(cls, clouds: Clouds, description: Description) -> Clouds:
+        return clouds if cls.per_point else clouds.numbered_as(description.classes or [])
 
     def model(self) -> nn.Module:
         return self

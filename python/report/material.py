@@ -97,14 +97,15 @@ class Material:
     def batches(
         self, run: ShownRun, clouds: Clouds, most: int | None = None
     ) -> Iterator[tuple[Batch, np.ndarray]]:
-        """One input of each of the first `most` samples, in batches of nearly equal size, with their positions."""
+        """An input of each of the first `most` samples, in even batches, with their positions."""
         indices = np.arange(len(clouds))[:most]
         for batch in np.array_split(indices, -(-len(indices) // inference.BATCH_SIZE)):
             yield self.inputs(run, clouds, batch), batch
 
     def inputs(self, run: ShownRun, clouds: Clouds, indices: Sequence[int] | np.ndarray) -> Batch:
         """One raw input of each of those samples: a cloud itself, a video's middle clip, or a crop."""
-        inputs = run.task.encoder.cutting.inputs(clouds.subset(np.asarray(indices)))
+        encoder = run.task.encoder
+        inputs = encoder.cutting.inputs(clouds.subset(np.asarray(indices)))
         return inputs.batch(inputs.middles()).to(self.devices.device)
 
     def points(self, run: ShownRun, clouds: Clouds, indices: Sequence[int] | np.ndarray) -> Tensor:

@@ -90,7 +90,7 @@ def _fit_lengths(description: Description, train: Clouds, source: Source | None)
 
 
 def _measure_sizes(description: Description, train: Clouds, source: Source | None) -> None:
-    """Record the range of sizes, and refuse data that a length from a preset or an encoder cannot be meant for."""
+    """Record the range of sizes, and refuse data that a preset's or encoder's lengths cannot suit."""
     cutting, preprocess = cutting_for(description), preprocess_for(description)
     count = int(np.clip(PROBE_POINTS // np.median(train.sizes), SCENE_PROBES, 256))
     sizes = torch.cat([cutting.sizes(preprocess.radius, batch) for batch in _some_samples(train, count)])

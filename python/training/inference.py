@@ -19,7 +19,7 @@ BATCH_POINTS = 2**21
 
 
 def per_sample(function: Callable[[Batch], Iterable[Any]], clouds: Clouds, devices: Devices) -> list[Any]:
-    """What `function` gives for each sample of a batch, for all samples. Processes take turns at the batches."""
+    """`function` gives a result per sample of a batch. Processes take turns at the batches."""
     batches = list(_similar_sizes(clouds.padded_sizes))[devices.rank :: devices.processes]
     results: dict[int, Any] = {}
     with (
@@ -66,7 +66,7 @@ def scores(
 def validation_scores(task: Task, validation: Clouds, devices: Devices) -> dict[str, float]:
     """What is logged of them. Pretraining only keeps its validation split out."""
     head: Any = task
-    if task.role != "head" or not len(validation):
+    if not task.supervised or not len(validation):
         return {}
     results = scores(head, validation, devices)
     return {f"validation_{name}": results[name] for name in head.logged if name in results}

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,7 @@ def label_files(
                     {"path": sample_name(name, sample.item), **answer(sample)} for sample in samples
                 ]
             else:
-                copies = write_labelled(
-                    path, target, config, field, lambda sample, answer=answer: answer(sample)["labels"]
-                )  # type: ignore[misc]
+                copies = write_labelled(path, target, config, field, partial(_labels, answer))
                 results[number] = [{"path": name, "copies": [str(copy) for copy in copies]}]
         return [answer for answers in devices.merged(results) for answer in answers]
 
@@ -84,6 +83,10 @@ def label_collection(
             )
             results.append({"path": f"data[{index}]", **answer})
     return results
+
+
+def _labels(answer: Callable[[Sample], Answer], sample: Sample) -> np.ndarray:
+    return answer(sample)["labels"]
 
 
 def _jobs(catalogue: Catalogue, out: Path) -> Iterator[tuple[Source, Layout, DataConfig, Path]]:
@@ -111,7 +114,7 @@ def _answerer(
 ) -> Callable[[Sample], Answer]:
     def answer(sample: Sample) -> Answer:
         stored = layout.classes[sample.label] if layout.classes and sample.label >= 0 else None
-        bar.total += len(sample.points)
+        bar.total = (bar.total or 0) + len(sample.points)
         try:
             return _answer(
                 model,

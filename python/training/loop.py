@@ -84,7 +84,8 @@ class Loop:
                         self._saved = time.monotonic()
                     if stop and not progress.finished:
                         self.devices.say(
-                            f"saved at step {progress.step} of {self.steps}; to continue: pointops resume {self.run}"
+                            f"saved at step {progress.step} of {self.steps}; "
+                            f"to continue: pointops resume {self.run}"
                         )
                     if interrupt:
                         self.devices.wait()  # a launcher kills the others when one process exits
@@ -192,7 +193,7 @@ class Loop:
 
     def _scores(self) -> dict[str, float]:
         """Of the model as it would be saved now."""
-        if not self.options.cka and not (len(self.validation) and self.task.role == "head"):
+        if not self.options.cka and not (len(self.validation) and self.task.supervised):
             return {}
         with replaced_buffers(self.task, self._statistics()):
             scores = validation_scores(self.task, self.validation, self.devices)
@@ -200,9 +201,7 @@ class Loop:
                 pretrained = copy.deepcopy(self.task.encoder)
                 pretrained.load_state_dict(self.run.pretrained_weights())
                 raw = self.train.batch(np.random.default_rng(0).permutation(len(self.train))[:CKA_INPUTS])
-                scores |= cka_to_pretrained(
-                    self.task.encoder, pretrained, raw.joined().to(self.devices.device)
-                )
+                scores |= cka_to_pretrained(self.task.encoder, pretrained, raw.to(self.devices.device))
         return scores
 
     def _end_epoch(self, epoch: int) -> None:

@@ -41,7 +41,7 @@ def train(
     run, paths = Run(out), paths_of(data)
     source = None if encoder is None else Source(encoder)
     request = Request(
-        command, preset, read_options(file) | as_stated(flags), source and source.description, paths
+        command, preset, read_options(file) | as_stated(flags), source.description if source else None, paths
     )
     asked = {"preset": preset, "encoder": source and source.name, **request.stated}
     if os.path.lexists(run.path):
@@ -51,7 +51,7 @@ def train(
     devices = Devices(request.stated.get("accelerator", "auto"))
     with devices.borrowed():
         description, catalogue, clouds = _open(request, data, source, devices)
-        description.asked, description.encoder = asked, source and str(source.run.path.absolute())
+        description.asked, description.encoder = asked, str(source.run.path.absolute()) if source else None
         samples = _choose_samples(description, catalogue, clouds, source)
         training = clouds.subset(samples.train)
         task_of(description).survey(description, clouds, training)
@@ -91,20 +91,20 @@ def _open(
     kind = lookup(request.choose(point_labels)[0], ROLES[request.command])
     stated = request.merged(point_labels, scenes=False)
     takes_val = (
-        kind.role == "head"
+        kind.supervised
         and catalogue.has_split("val")
         and (stated.get("validation") is None or stated.get("train_on_val", False))
     )
     clouds = open_training(catalogue, kind, takes_val)
 
     scenes = stated.get("scenes.cut")
-    if request.video or catalogue.config.crop_points or not getattr(kind, "per_point", True):
+    if clouds.noun != "clouds" or catalogue.config.crop_points or (kind.supervised and not kind.per_point):
         scenes = request.stated.get("scenes.cut", False)
     elif scenes is None:
         scenes = are_scenes(replace(clouds, up="z"))
-    if scenes and request.video:
-        raise ValueError("scenes.cut applies to clouds, not to videos")
-    if catalogue.config.crop_points and (scenes or getattr(kind, "per_point", False)):
+    if scenes and clouds.noun != "clouds":
+        raise ValueError(f"scenes.cut applies to clouds, not to {clouds.noun}")
+    if catalogue.config.crop_points and (scenes or kind.per_point):
         raise ValueError(
             "data_options.crop_points does not apply to scenes or to segmentation; see --scenes.radius"
         )
@@ -137,7 +137,7 @@ def _choose_samples(
     description: Description, catalogue: Catalogue, clouds: Clouds, source: Source | None
 ) -> Samples:
     """Cut off the validation split, which is the same for every seed, then the labelled fraction."""
-    supervised, has_test = task_of(description).role == "head", catalogue.has_split("test")
+    supervised, has_test = task_of(description).supervised, catalogue.has_split("test")
     if supervised and description.options["validation"] is None:
         derive(description, "validation", 0 if has_test or catalogue.has_split("val") else DEFAULT_VALIDATION)
     options, before = loop_options(description.options), source.samples if source else Samples()

@@ -106,8 +106,8 @@ class Request:
                 name for name, other in registered(kind.role).items() if issubclass(network, other.needs)
             ]
             raise ValueError(
-                f"the {kind.role} {task} does not work on the backbone {backbone}, which takes {network.takes}; "
-                f"choose from: {', '.join(suitable) or 'none that is registered'}"
+                f"the {kind.role} {task} does not work on the backbone {backbone}, "
+                f"which takes {network.takes}; choose from: {', '.join(suitable) or 'none that is registered'}"
             )
         return task, backbone
 
@@ -115,7 +115,7 @@ class Request:
         task, backbone = self.choose(point_labels)
         kind = self._task(task)
         tags = {self._takes, task, "scenes" if scenes else "objects"}
-        if getattr(kind, "per_point", False):
+        if kind.per_point:
             tags.add("points")
         return self._merge(tags, flatten(kind.defaults), self._inherited(kind, backbone))
 
@@ -165,7 +165,7 @@ class Request:
         groups = ["preprocess", "clips", "scenes", *lookup(backbone, "backbone").options]
         if self.same_data:
             groups.append("data_options")
-        if task.role == "method":
+        if not task.supervised:
             groups += [
                 name for name, kind in task.options.items() if task_of(encoder).options.get(name) is kind
             ]

@@ -74,8 +74,8 @@ class Run:
             if self.description.command == "save":
                 return Samples()
             raise ValueError(
-                f"{self} has no {SAMPLES_FILE}, which tells what it was trained on; copy the whole folder, or do "
-                "without that by pointops.models.save(load(RUN), NEW_RUN)"
+                f"{self} has no {SAMPLES_FILE}, which tells what it was trained on; "
+                "copy the whole folder, or do without that by pointops.models.save(load(RUN), NEW_RUN)"
             )
         try:
             with np.load(file) as arrays:

@@ -64,5 +64,6 @@ class Source:
 
     def _misfit(self, cause: str) -> ValueError:
         return ValueError(
-            f"the encoder {self.run} does not fit: {cause}. Leave out --preset and these options to use its own"
+            f"the encoder {self.run} does not fit: {cause}. "
+            "Leave out --preset and these options to use its own"
         )

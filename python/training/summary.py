@@ -78,9 +78,7 @@ def _taken_as(run: Run, task: Task) -> str:
         return (
             f"scenes, cut into columns of radius {scenes['radius']:.3g} (--scenes.cut false takes them whole)"
         )
-    return (
-        "whole objects (--scenes.cut true cuts them as scenes)" if getattr(task, "per_point", False) else ""
-    )
+    return "whole objects (--scenes.cut true cuts them as scenes)" if task.per_point else ""
 
 
 def _channels(used: list[str], train: Clouds) -> str:

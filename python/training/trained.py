@@ -36,7 +36,7 @@ class Trained(Run):
     @cached_property
     def head(self) -> Head:
         head: Any = self.task
-        if head.role != "head":
+        if not head.supervised:
             raise ValueError(
                 f"{self} is an encoder with no classifier; train one with `finetune --encoder {self}`"
             )
@@ -66,9 +66,7 @@ class Trained(Run):
             config.scale == 1 and "data_options.scale" in given
         ):
             self.task.encoder.sizes = None  # the unit is known to be right
-        if not point_labels and not (config.point_labels or "").startswith(
-            "."
-        ):  # files of labels are no clouds
+        if not point_labels and not (config.point_labels or "").startswith("."):  # keeps their files apart
             config.point_labels = None
         return config
 
@@ -77,7 +75,8 @@ class Trained(Run):
         clouds = replace(catalogue.open(*splits, cached=cached), up=self.description.measured.up)
         if turned := set(clouds.axes.tolist()) - {"", clouds.up} if clouds.up else None:
             self.devices.say(
-                f"turning the data from {' and '.join(sorted(turned))} up to {clouds.up} up, as {self} was trained"
+                f"turning the data from {' and '.join(sorted(turned))} up "
+                f"to {clouds.up} up, as {self} was trained"
             )
         encoder = self.task.encoder
         if encoder.sizes:
@@ -99,7 +98,8 @@ class Trained(Run):
         if trained.all() or not trained.any():
             return clouds, None
         self.devices.say(
-            f"{catalogue.name} has no test split: taking the {(~trained).sum()} {clouds.noun} that {self} held out"
+            f"{catalogue.name} has no test split: "
+            f"taking the {(~trained).sum()} {clouds.noun} that {self} held out"
         )
         return clouds.subset(np.flatnonzero(~trained)), clouds.subset(np.flatnonzero(trained))
 

@@ -76,8 +76,7 @@ def continue_run(run: Run, data: Data | None, changes: Mapping[str, Any]) -> Pat
     with devices.borrowed():
         catalogue = Catalogue(data, config, description.video)
         clouds = open_training(catalogue, task_of(description), description.measured.val_split)
-        if not getattr(task_of(description), "per_point", True):  # classes may be in another order than then
-            clouds = clouds.numbered_as(description.classes or [])
+        clouds = task_of(description).renumbered(clouds, description)
         _check_unchanged(run, clouds, catalogue.name)
         Trainer(catalogue, replace(clouds, up=description.measured.up), options, devices).carry_out(run)
     return run.path

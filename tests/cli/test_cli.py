@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import yaml
 from pointops.cli import COMMANDS, main
 from pointops.training import evaluate
 
+import pointops
 from tests.training.support import MICRO, changed, contents, weights
 
 
@@ -60,7 +62,9 @@ FAILURES = {
     "import micro.yaml --preset shapenet --out new": "micro.yaml is damaged",
     "pretrian DATA": "no command 'pretrian'",
     "pretrain DATA": "required",
-    "pretrain DATA --out new --epoch 3": "--epoch",
+    "pretrain DATA --out new --epoch 3": "did you mean --epochs?",
+    "pretrain DATA --out new --ratio 0.5": "did you mean --mask.ratio?",
+    "embed ENCODER DATA --out f.csv": "must end in .npz",
     "pretrain DATA --out new --epochs many": "many",
     "pretrain DATA --out new --epochs 0": "epochs must be at least 1",
     "pretrain DATA --out new --lr .nan": "lr must be",
@@ -106,14 +110,34 @@ def test_a_failure_is_one_line_and_touches_nothing(call, tmp_path, line):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(command, capsys):
-    with pytest.raises(SystemExit) as stop:
-        main([command, "--help"])
-    assert stop.value.code == 0 and f"usage: pointops {command}" in capsys.readouterr().out
+    assert main([command, "--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith(f"usage: pointops {command}") and f"  pointops {command}" in "\n".join(lines)
+    assert len(lines) <= 60 and max(map(len, lines)) <= 80
+    assert main([command, "--help-all"]) == 0
+    whole = capsys.readouterr().out
+    assert len(whole.splitlines()) >= len(lines) - 2 and not re.search(r"None|Literal|list\[| -\n", whole)
+
+
+def test_the_version(capsys):
+    assert main(["--version"]) == 0 and capsys.readouterr().out == f"pointops {pointops.__version__}\n"
+
+
+def test_options_may_have_dashes_and_switches_stand_alone(call, tmp_path):
+    assert (
+        call("finetune --linear DATA --encoder ENCODER --batch-size 8 --decay-all false --out probe")[0] == 0
+    )
+    stored = yaml.safe_load((tmp_path / "probe/config.yaml").read_text())
+    assert (stored["task"], stored["options"]["batch_size"], stored["options"]["decay_all"]) == (
+        "linear",
+        8,
+        False,
+    )
 
 
 def test_without_the_extra_help_works_and_a_command_says_how_to_install_it():
     script = (
-        "import sys; sys.modules.update(jsonargparse=None, lightning_fabric=None, h5py=None);"
+        "import sys; sys.modules.update(jsonargparse=None, h5py=None);"
         "from pointops.cli import main; main(['--help']); sys.exit(main(['demo']))"
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -132,7 +156,7 @@ def test_commands_that_train_nothing_load_no_slow_library(shapes, classifier, tm
 import gc, sys, _pointops_launcher
 for sys.argv[1:] in {[list(map(str, line)) for line in lines]}:
     assert _pointops_launcher.main() == 0 and gc.isenabled()
-print({{"lightning_fabric", "torch._dynamo", "tensorboard", "matplotlib", "sklearn"}} & set(sys.modules))
+print({{"torch._dynamo", "tensorboard", "matplotlib", "sklearn"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\nset()\n")
 

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from pointops.data import AugmentConfig, augment
+from pointops.data import AugmentConfig, Batch, augment
 from torch.testing import assert_close
 
 BASIS = torch.eye(3).expand(4000, 3, 3)
@@ -8,7 +8,7 @@ BASIS = torch.eye(3).expand(4000, 3, 3)
 
 def only(points, **options):
     torch.manual_seed(0)
-    return augment(points, AugmentConfig(**{"scale": 1, "shift": 0} | options))
+    return augment(Batch(points), AugmentConfig(**{"scale": 1, "shift": 0} | options)).points
 
 
 @pytest.mark.parametrize("axis", ["x", "y", "z", "any"])

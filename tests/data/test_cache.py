@@ -28,14 +28,14 @@ def parsed(monkeypatch):
     """The names of the files that are parsed."""
     names, read = [], chunks.read_samples
     monkeypatch.setattr(
-        chunks, "read_samples", lambda path, config: names.append(path.name) or read(path, config)
+        chunks, "read_samples", lambda path, *others: names.append(path.name) or read(path, *others)
     )
     return names
 
 
 def values(folder, **options):
     clouds = open_clouds([folder], "train", DataConfig(**options))
-    return clouds.batch(np.arange(len(clouds)))[:, 0, 0].tolist()
+    return clouds.batch(np.arange(len(clouds))).points[:, 0, 0].tolist()
 
 
 def test_only_what_changed_is_parsed_again(folder, parsed):
@@ -53,10 +53,10 @@ def test_only_what_changed_is_parsed_again(folder, parsed):
 def test_an_interrupted_build_goes_on_where_it_stopped(folder, parsed, monkeypatch):
     read = chunks.read_samples
 
-    def interrupt(path, config):
+    def interrupt(path, *others):
         if path.name == "35.npy":
             raise KeyboardInterrupt
-        return read(path, config)
+        return read(path, *others)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(chunks, "read_samples", interrupt)
@@ -93,10 +93,10 @@ def stored():
 def test_chunks_of_changed_files_are_removed_but_never_under_a_reader(folder):
     values(folder)
     size, reader = stored(), open_clouds([folder], "train")
-    chunks._mapped.cache_clear()  # a mapping would outlive its file
+    chunks.mapped.cache_clear()  # a mapping would outlive its file
     save(folder / "07.npy", np.eye(3) * 70)
     assert values(folder)[7] == 70 and stored() > size
-    assert reader.batch(np.arange(COUNT))[:, 0, 0].tolist() == list(range(COUNT))
+    assert reader.batch(np.arange(COUNT)).points[:, 0, 0].tolist() == list(range(COUNT))
     del reader
     assert values(folder)[7] == 70 and stored() == size
 

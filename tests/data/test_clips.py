@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from pointops.data import DataConfig, clouds, open_clouds
+from pointops.data import DataConfig, open_clouds
 
 from tests.data.support import save
 
@@ -14,11 +14,14 @@ def test_frames_kept_on_the_device_give_the_same_clips(tmp_path, rng, monkeypatc
     clips = videos.clips(*window)
     batches = np.array_split(rng.permutation(len(clips)), 3)
     expected = [clips.batch(indices) for indices in batches]
+    draws = [(indices, None) for indices in batches]
 
-    monkeypatch.setattr(clouds, "spare_bytes", lambda device: 2**30)
-    next(clips.batches(batches, device))
+    monkeypatch.setattr("pointops.data.video.clips.spare_bytes", lambda device: 2**30)
+    next(clips.batches(draws, device))
     monkeypatch.setattr(videos.store, "rows", None)  # from here on, nothing is read
-    for indices, plain, (kept, labels) in zip(batches, expected, clips.batches(batches, device), strict=True):
-        size = plain.shape[2]
-        torch.testing.assert_close(kept[:, :, :size].cpu(), plain, rtol=0, atol=0, equal_nan=True)
-        assert kept[:, :, size:].isnan().all() and labels.tolist() == clips.labels[indices].tolist()
+    for plain, kept in zip(expected, clips.batches(draws, device), strict=True):
+        size = plain.points.shape[2]
+        torch.testing.assert_close(
+            kept.points[:, :, :size].cpu(), plain.points, rtol=0, atol=0, equal_nan=True
+        )
+        assert kept.points[:, :, size:].isnan().all() and kept.labels.tolist() == plain.labels.tolist()

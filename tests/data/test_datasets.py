@@ -4,7 +4,8 @@ import os
 import numpy as np
 import pytest
 import torch
-from pointops.data import DataConfig, format_inspection, inspect, open_clouds, read_clouds
+from pointops.data import DataConfig, format_inspection, inspect, open_clouds
+from pointops.data.clouds import Crops, Whole
 from pointops.data.layouts.class_names import MODELNET40
 
 from tests.data.support import save, write, write_hdf5
@@ -18,10 +19,12 @@ def test_hdf5_shards_are_joined_by_split(tmp_path, rng):
     (tmp_path / "._ply_data_train0.h5").write_text("left by macOS")
     train, test = open_clouds([tmp_path], "train"), open_clouds([tmp_path], "test")
     assert train.classes == ["007", "no", "night stand"]
-    assert np.array_equal(test.batch(np.arange(3)), data[6:])
-    batches = list(train.batches([np.array([5, 0]), np.array([4])], torch.device("cpu")))
-    assert np.array_equal(torch.cat([points for points, _ in batches]), data[[5, 0, 4]])
-    assert [labels.tolist() for _, labels in batches] == [[2, 0], [1]]
+    assert np.array_equal(test.batch(np.arange(3)).points, data[6:])
+    batches = list(
+        Whole().inputs(train).batches([(np.array([5, 0]), None), (np.array([4]), None)], torch.device("cpu"))
+    )
+    assert np.array_equal(torch.cat([batch.points for batch in batches]), data[[5, 0, 4]])
+    assert [batch.labels.tolist() for batch in batches] == [[2, 0], [1]]
     assert len(open_clouds([tmp_path], "all")) == 9
 
 
@@ -30,7 +33,7 @@ def test_ragged_files_are_padded_and_far_clouds_keep_their_precision(tmp_path, r
     near[1, 0] = np.nan
     np.save(tmp_path / "a.npy", near)
     np.savetxt(tmp_path / "b.XYZ", far)
-    batch = open_clouds([tmp_path], "train").batch(np.arange(2)).numpy()
+    batch = open_clouds([tmp_path], "train").batch(np.arange(2)).points.numpy()
     assert np.array_equal(batch[0, :4], near[[0, 2, 3, 4], :3]) and np.isnan(batch[0, 4:]).all()
     np.testing.assert_allclose(batch[1], far, atol=1e-8, rtol=0)
 
@@ -39,7 +42,7 @@ def test_a_cloud_has_the_same_id_in_any_file(tmp_path, rng):
     data = rng.normal(size=(3, 20, 3)).astype(np.float32)
     write_hdf5(tmp_path / "a.h5", data)
     np.save(tmp_path / "b.npy", data[1])
-    ids = open_clouds([tmp_path / "a.h5", tmp_path / "b.npy"], "train").ids
+    ids = open_clouds([tmp_path / "a.h5", tmp_path / "b.npy"], "train").identities["exact"]
     assert ids[1] == ids[3] and len(set(ids)) == 3
 
 
@@ -89,25 +92,24 @@ def test_real_modelnet40(data_dir):
 def test_a_large_cloud_is_drawn_from_all_its_points(tmp_path):
     path = save(tmp_path / "a.npy", np.arange(3000.0).reshape(-1, 3))
     config = DataConfig(max_points=200)
-    clouds, first = open_clouds([path], "train", config), np.array([0])
-    draws = [clouds.batch(first, seed)[0, :, 0] for seed in range(60)]
+    clouds, first = Whole().inputs(open_clouds([path], "train", config)), np.array([0])
+    draws = [clouds.batch(first, seed).points[0, :, 0] for seed in range(60)]
     assert all(len(draw.unique()) == 200 for draw in draws) and len(torch.cat(draws).unique()) == 1000
-    assert torch.equal(next(clouds.batches([first], torch.device("cpu"), seed=7))[0][0, :, 0], draws[7])
-    assert np.array_equal(clouds.batch(first)[0], next(read_clouds(path, config)).points)
+    assert torch.equal(next(clouds.batches([(first, 7)], torch.device("cpu"))).points[0, :, 0], draws[7])
 
 
 def test_crops_are_local_and_depend_on_seed_and_sample_alone(tmp_path):
     line = np.arange(1000.0)[:, None] * [1, 0, 0] + 4e6
     save(tmp_path / "a.npy", line)
     save(tmp_path / "b.npy", line[:5])
-    clouds = open_clouds([tmp_path], "train", DataConfig(crop_points=21, crops_per_cloud=3))
-    assert clouds.groups.tolist() == [0, 0, 0, 1, 1, 1]
+    clouds = Crops(21, 3).inputs(open_clouds([tmp_path], "train"))
+    assert clouds.owner.tolist() == [0, 0, 0, 1, 1, 1]
     for seed in (None, 1):
-        batch = clouds.batch(np.arange(4), seed)[..., 0]
+        batch = clouds.batch(np.arange(4), seed).points[..., 0]
         assert batch[:3].diff().eq(1).all() and len(batch[:3, 0].unique()) == 3
         assert batch[3].isfinite().sum() == 5
-        assert torch.equal(clouds.batch(np.array([2, 0]), seed)[..., 0], batch[[2, 0]])
-    assert not torch.equal(clouds.batch(np.arange(3), 1), clouds.batch(np.arange(3), 2))
+        assert torch.equal(clouds.batch(np.array([2, 0]), seed).points[..., 0], batch[[2, 0]])
+    assert not torch.equal(clouds.batch(np.arange(3), 1).points, clouds.batch(np.arange(3), 2).points)
 
 
 def test_bad_files_are_all_listed_or_skipped_aloud(tmp_path, caplog):
@@ -119,7 +121,7 @@ def test_bad_files_are_all_listed_or_skipped_aloud(tmp_path, caplog):
     with pytest.raises(ValueError, match=r"4 of 5 files.*skip_bad") as error:
         open_clouds([tmp_path], "train")
     clouds = open_clouds([tmp_path], "train", DataConfig(skip_bad=True))
-    assert clouds.batch(np.arange(len(clouds))).tolist() == ONES[:1].tolist()
+    assert clouds.batch(np.arange(len(clouds))).points.tolist() == ONES[:1].tolist()
     for name in ("half.npy", "empty.ply", "scan.e57", "gone.xyz"):
         assert name in str(error.value) and name in caplog.text
 
@@ -152,4 +154,4 @@ def test_real_meshes(data_dir):
     train = open_clouds([data_dir / "meshes"], "train")
     assert train.classes == ["bed", "chair", "monitor", "table", "toilet"]
     assert np.bincount(train.labels).tolist() == [12] * 5
-    assert train.batch(np.arange(60)).isfinite().all(-1).sum(1).tolist() == [8192] * 60
+    assert train.batch(np.arange(60)).points.isfinite().all(-1).sum(1).tolist() == [8192] * 60

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pointops.data import DataConfig, has_split, open_clouds
+from pointops.data import DataConfig, open_clouds
 from pointops.data.files import natural_key
 from pointops.data.layouts.class_names import MODELNET40, SCANOBJECTNN, read_class_names
 from pointops.data.layouts.recognition import recognise
@@ -44,7 +44,7 @@ def test_loose_files_are_unlabelled_and_links_do_not_loop(tmp_path):
     (tmp_path / "cup/up").symlink_to(tmp_path)
     assert labelled(tmp_path, "train") == {"a": "cup", "b": "mug", "c": None, "test": None}
     assert open_clouds([tmp_path], "train").labelled().labels.tolist() == [0, 1]
-    assert not has_split(tmp_path, "test")
+    assert set(open_clouds(tmp_path).splits) == {""}
 
 
 def test_splits_without_classes_as_in_cc3d(tmp_path):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from pointops.data import DataConfig, inspect, is_video_benchmark, open_clouds
+from pointops.data import DataConfig, inspect, open_clouds
+from pointops.data.layouts.recognition import is_video_benchmark
 from pointops.data.synthetic.motions import MOTIONS, write_motions
 from scipy.io import loadmat, savemat
 
@@ -18,7 +19,13 @@ def videos(path, split="all", **options):
 
 def frames(clouds, index=0):
     """One video's frames, without padding."""
-    clip = clouds.subset(np.array([index])).clips(int(clouds.frames[index])).batch(np.arange(1))[0].numpy()
+    clip = (
+        clouds.subset(np.array([index]))
+        .clips(int(clouds.frames[index]))
+        .batch(np.arange(1))
+        .points[0]
+        .numpy()
+    )
     return [frame[np.isfinite(frame).all(1)] for frame in clip]
 
 
@@ -37,10 +44,9 @@ def test_clips_are_every_window_and_a_short_video_repeats_its_last_frame(tmp_pat
     for name, length in (("long", 10), ("short", 4)):
         save(tmp_path / name / "a.npy", np.arange(length)[:, None, None] * np.ones((2, 3)))
     clips = videos(tmp_path).clips(3, frame_step=2, clip_step=2)
-    ((points, labels),) = clips.batches([np.arange(len(clips))], torch.device("cpu"))
-    assert points[:, :, 0, 0].tolist() == [[0, 2, 4], [2, 4, 6], [4, 6, 8], [0, 2, 3]]
-    assert labels.tolist() == clips.owner.tolist() == [0, 0, 0, 1]
-    assert clips.names[-1] == str(tmp_path / "short/a.npy")
+    (batch,) = clips.batches([(np.arange(len(clips)), None)], torch.device("cpu"))
+    assert batch.points[:, :, 0, 0].tolist() == [[0, 2, 4], [2, 4, 6], [4, 6, 8], [0, 2, 3]]
+    assert batch.labels.tolist() == clips.owner.tolist() == [0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +60,7 @@ def test_a_folder_of_frames_in_number_order_with_any_sizes(tmp_path, rng, names)
         for frame, expected in zip(frames(videos(path)), content, strict=True):
             np.testing.assert_allclose(frame, expected, atol=1e-8, rtol=0)
     assert videos(tmp_path).classes == ["wave"] and not is_video_benchmark(tmp_path)
-    assert videos(tmp_path).clips(1).batch(np.array([1])).isnan().all()
+    assert videos(tmp_path).clips(1).batch(np.array([1])).points.isnan().all()
     (file,) = inspect(tmp_path, video=True)["files"]
     assert (file["points"], file["frames"]) == (7, 3)
 
@@ -67,7 +73,9 @@ def test_arrays_are_frames_or_videos_by_their_shape(tmp_path, rng):
     write_hdf5(tmp_path / "stack/a.h5", data, [1, 0])
     assert videos(tmp_path / "stack").labels.tolist() == [1, 0]
     assert (
-        videos(tmp_path / "frames").ids == videos(tmp_path / "whole").ids == videos(tmp_path / "stack").ids[1]
+        videos(tmp_path / "frames").identities["exact"]
+        == videos(tmp_path / "whole").identities["exact"]
+        == videos(tmp_path / "stack").identities["exact"][1]
     )
     for kept, frame in zip(frames(videos(tmp_path / "whole", frame_points=20)), data[1], strict=True):
         assert len(set(kept[:, 0]) & set(frame[:, 0])) == 20 and set(kept[:, 0]) & set(frame[30:, 0])

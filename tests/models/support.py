@@ -1,11 +1,12 @@
 """Small models, ours and the plain ones, and checkpoints laid out as the two projects write them."""
 
-from dataclasses import asdict
-
 import torch
-from pointops.models.saving import Description, build
-from pointops.training.config import FinetuneConfig, PretrainConfig
-from pointops.training.presets import parse
+from pointops.data.video.clips import Clips
+from pointops.models import ClipConfig, Encoder, PreprocessConfig, PSTNet
+from pointops.models.preprocess import ClipPreprocess
+from pointops.models.saving import task_of
+from pointops.training.options import flatten
+from pointops.training.presets import Request
 from torch import nn
 
 from bench.plain_mae import PlainMAE
@@ -15,8 +16,15 @@ from tests.training.support import MICRO
 def make(task, **options):
     torch.manual_seed(0)
     classes = list("abcde") if task in ("classifier", "linear", "knn") else None
-    config = parse(FinetuneConfig if classes else PretrainConfig, MICRO, options)
-    return build(Description("any", task, asdict(config), classes))
+    stated = flatten(MICRO) | flatten(options) | {"task" if classes else "method": task}
+    description = Request("finetune" if classes else "pretrain", None, stated).describe()
+    description.classes = classes
+    return task_of(description).build(description)
+
+
+def video_encoder(backbone, preprocess=None, clips=None):
+    preprocess = ClipPreprocess(preprocess or PreprocessConfig())
+    return Encoder(PSTNet(backbone), preprocess, cutting=Clips(clips or ClipConfig()))
 
 
 def scramble(module):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 from pointops.models import load, load_task
-from pointops.models.saving import is_finished, read_description
+from pointops.models.description import read_description
+from pointops.models.saving import is_finished
 from pointops.training import resume
 from torch.testing import assert_close
 

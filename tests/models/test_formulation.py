@@ -2,14 +2,16 @@
 
 import pytest
 import torch
-from pointops.models import HeadConfig, PreprocessConfig, TransformerConfig
+from pointops.data import Batch
+from pointops.models import HeadConfig, PointTransformer, PreprocessConfig, TransformerConfig
 from pointops.models.backbones.blocks import Block
 from pointops.models.backbones.linear import linear
-from pointops.models.checkpoints import load_weights, read_checkpoint
-from pointops.models.classifier import build_head
 from pointops.models.encoder import Encoder
-from pointops.models.pretraining.mae import MAE, DecoderConfig, reconstruction_loss
-from pointops.models.pretraining.masking import MaskConfig
+from pointops.models.importers.pointmae import load_weights, read_checkpoint
+from pointops.models.methods.mae import MAE, DecoderConfig, reconstruction_loss
+from pointops.models.methods.masking import MaskConfig
+from pointops.models.preprocess import Preprocess
+from pointops.models.tasks.classification import build_head
 from torch.testing import assert_close
 
 import pointops
@@ -21,7 +23,7 @@ from tests.models.support import exppoint_checkpoint, make, plain_mae
 def test_loss_gradients_and_statistics_are_those_of_the_plain_layers(tmp_path, training):
     def under_our_names(plain):
         torch.save(exppoint_checkpoint(plain), tmp_path / "plain.pt")
-        return read_checkpoint(tmp_path / "plain.pt")
+        return read_checkpoint(tmp_path / "plain.pt").weights
 
     plain = plain_mae().double().train(training)
     ours = make("mae", model={"drop_path": 0}, decoder={"depth": 1}).double().train(training)
@@ -59,7 +61,7 @@ def test_the_default_size_has_the_parameters_of_the_released_network():
     def count(module):
         return sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
 
-    encoder = Encoder(TransformerConfig(), PreprocessConfig(), "cls")
+    encoder = Encoder(PointTransformer(TransformerConfig()), Preprocess(PreprocessConfig()), "cls")
     assert count(encoder) + count(build_head(384, 40, HeadConfig())) == 21_999_912
     assert count(MAE(encoder, MaskConfig(), DecoderConfig())) == 29_005_792
 
@@ -76,22 +78,22 @@ def test_label_smoothing_leaves_the_stated_share_on_the_true_class():
     model, points, labels = make("classifier").eval(), torch.randn(4, 64, 3), torch.tensor([0, 4, 2, 2])
     target = torch.full((4, 5), 0.2 / 4).scatter(1, labels[:, None], 0.8)
     expected = -(target * model.classify(points).log_softmax(1)).sum(1).mean()
-    assert_close(model.loss([points], labels)["loss"], expected)
+    assert_close(model.loss([Batch(points, labels=labels)])["loss"], expected)
 
 
 def test_a_frozen_backbone_gets_no_gradients_but_its_cls_token_does():
     model = make("classifier")
-    model.freeze_backbone(True)
-    model.loss([torch.randn(4, 64, 3)], torch.arange(4))["loss"].backward()
+    model.encoder.freeze(True)
+    model.loss([Batch(torch.randn(4, 64, 3), labels=torch.arange(4))])["loss"].backward()
     learning = {name for name, parameter in model.named_parameters() if parameter.grad is not None}
     assert {name for name in learning if not name.startswith("head.")} == {"encoder.backbone.cls_token"}
 
 
 @pytest.mark.parametrize("task", ["mae", "hybrid", "classifier"])
 def test_a_loss_traces_as_one_graph(task):
-    model, views, labels = make(task), [torch.randn(4, 64, 3)] * 2, torch.arange(4)
+    model, views = make(task), [Batch(torch.randn(4, 64, 3), labels=torch.arange(4))] * 2
     losses = []
     for function in (model.loss, torch.compile(model.loss, fullgraph=True, backend="eager")):
         torch.manual_seed(0)
-        losses.append(function(views, labels)["loss"])
+        losses.append(function(views)["loss"])
     assert_close(*losses)

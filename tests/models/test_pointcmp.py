@@ -5,16 +5,18 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from pointops.models import ClipConfig, PointCMP, PointCMPConfig, PreprocessConfig, PSTNetConfig, VideoEncoder
-from pointops.models.pretraining import hard_samples
+from pointops.data import Batch
+from pointops.models import ClipConfig, PointCMP, PointCMPConfig, PreprocessConfig, PSTNetConfig
+from pointops.models.methods import hard_samples
 from torch.testing import assert_close
 
+from tests.models.support import video_encoder
 from tests.models.test_pstnet import SMALL, moving
 
 
 def make(**options):
     torch.manual_seed(0)
-    encoder = VideoEncoder(PSTNetConfig(**SMALL), PreprocessConfig(64), ClipConfig())
+    encoder = video_encoder(PSTNetConfig(**SMALL), PreprocessConfig(64), ClipConfig())
     return PointCMP(encoder, PointCMPConfig(dim=10, depth=1, heads=2, decoder_width=8, **options))
 
 
@@ -53,7 +55,7 @@ def test_the_released_counts():
 def test_equations_4_to_6(matching):
     model, clips = make(matching=matching, mask_ratio=0.5, local_temperature=0.05), moving(3, 16, 64)
     with torch.no_grad():
-        losses, state = model.loss([clips], None), model._predict(clips)
+        losses, state = model.loss([Batch(clips)]), model._predict(clips)
         tokens, local, position, overall = state.tokens, [], [], []
         for b, segment in state.masked.all(2).nonzero().tolist():
             predicted, true_places = state.predicted[b, segment], state.positions[b, segment]
@@ -105,12 +107,21 @@ ABLATIONS = [
 @pytest.mark.parametrize("options", ABLATIONS, ids=str)
 def test_every_ablation_trains_exactly_the_parameters_that_it_declares(options):
     model = make(**options)
-    model.loss([moving(3, 16, 64)], None)["loss"].backward()
+    model.loss([Batch(moving(3, 16, 64))])["loss"].backward()
     for name, parameter in model.named_parameters():
         assert (parameter.grad is not None) == parameter.requires_grad, name
         assert parameter.grad is None or parameter.grad.isfinite().all(), name
     learns = options.get("matching", "chamfer") in ("weights", "chamfer") and options.get("local_weight", 1)
     assert any(p.grad is not None and p.grad.any() for p in model.decoder.parameters()) == bool(learns)
+
+
+def test_without_the_local_loss_the_global_one_trains_the_regressor():
+    model = make(local_weight=0)
+    model.loss([Batch(moving(3, 16, 64))])["loss"].backward()
+    assert all(parameter.grad.any() for parameter in model.regressor.parameters())
+    model = make(global_weight=1, local_weight=1)
+    model.loss([Batch(moving(3, 16, 64))])["global"].backward()
+    assert all(parameter.grad is None for parameter in model.regressor.parameters())
 
 
 def test_taps_that_pretraining_never_saw_stay_silent_until_fine_tuning():
@@ -119,7 +130,7 @@ def test_taps_that_pretraining_never_saw_stay_silent_until_fine_tuning():
     optimizer = torch.optim.Adam(model.parameters(), 1e-2, weight_decay=1e-4)
     for _ in range(3):
         optimizer.zero_grad()
-        model.loss([clips], None)["loss"].backward()
+        model.loss([Batch(clips)])["loss"].backward()
         optimizer.step()
 
     encoder, convs = model.encoder.eval(), model.encoder.backbone.convs

@@ -3,7 +3,9 @@ import math
 
 import pytest
 import torch
-from pointops.models.pretraining.masking import MaskConfig, mask_patches
+from pointops.data import Batch
+from pointops.models import Tokens
+from pointops.models.methods.masking import MaskConfig, mask_patches
 from torch.testing import assert_close
 
 from tests.models.support import make, scramble
@@ -37,9 +39,9 @@ def test_a_mask_that_leaves_nothing_to_see_or_to_predict_is_refused(task, ratio)
 def test_the_contrastive_loss_is_info_nce():
     model = make("moco", mask={"ratio": 0}, moco={"queue": 6, "temperature": 0.2}).eval()
     scramble(model.key_encoder)
-    views, backbone = [torch.randn(3, 64, 3), torch.randn(3, 64, 3)], model.encoder.backbone
-    outputs = model.loss(views, None)
-    queries = model.projector(backbone(*backbone.patchify(views[0]))).detach()
+    views, backbone = [Batch(torch.randn(3, 64, 3)), Batch(torch.randn(3, 64, 3))], model.encoder.backbone
+    outputs = model.loss(views)
+    queries = model.projector(backbone(views[0].points, cls=True)).detach()
     expected = 0
     for query, key in zip(queries, outputs["keys"], strict=True):
         positive, *negatives = (math.exp(query @ other / 0.2) for other in (key, *model.queue))
@@ -55,7 +57,10 @@ def test_the_contrastive_loss_is_info_nce():
 def test_in_training_a_key_does_not_depend_on_the_rest_of_its_batch():
     model, batch = make("moco").train(), torch.randn(4, 64, 3)
     other = torch.cat([batch[:1], 5 * torch.randn(3, 64, 3)])
-    assert_close(model.loss([batch, batch], None)["keys"][0], model.loss([other, other], None)["keys"][0])
+    assert_close(
+        model.loss([Batch(batch), Batch(batch)])["keys"][0],
+        model.loss([Batch(other), Batch(other)])["keys"][0],
+    )
 
 
 def test_after_a_step_the_key_encoder_follows_and_the_oldest_keys_leave():
@@ -73,13 +78,15 @@ def test_after_a_step_the_key_encoder_follows_and_the_oldest_keys_leave():
 def test_spread_is_zero_for_a_collapsed_encoder_and_one_for_scattered_queries():
     model, points = make("moco"), torch.randn(64, 64, 3)
     model.projector.layers = torch.nn.Linear(16, 128, bias=False)
-    assert model.contrast(torch.randn(64, 9, 16), points)["spread"] == pytest.approx(1, abs=0.03)
-    assert model.contrast(torch.ones(64, 9, 16), points)["spread"] < 1e-5
+    assert model.contrast(Tokens(None, None, torch.randn(64, 16)), points)["spread"] == pytest.approx(
+        1, abs=0.03
+    )
+    assert model.contrast(Tokens(None, None, torch.ones(64, 16)), points)["spread"] < 1e-5
 
 
 def test_the_hybrid_adds_a_hundredth_of_the_contrastive_loss_and_trains_every_part():
     model = make("hybrid")
-    outputs = model.loss([torch.randn(3, 64, 3), torch.randn(3, 64, 3)], None)
+    outputs = model.loss([Batch(torch.randn(3, 64, 3)), Batch(torch.randn(3, 64, 3))])
     assert_close(outputs["loss"], outputs["reconstruction"] + 0.01 * outputs["contrastive"])
     outputs["loss"].backward()
     assert all(parameter.grad.any() for parameter in model.parameters() if parameter.requires_grad)

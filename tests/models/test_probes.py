@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from pointops.models.probes import LinearProbe, NeighborProbe
+from pointops.models.tasks.probes import LinearProbe, NeighborProbe
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline

@@ -1,12 +1,14 @@
 import copy
+from contextlib import nullcontext
 
 import pytest
 import torch
-from pointops.models import ClipConfig, PreprocessConfig, PSTNet, PSTNetConfig, VideoEncoder
-from pointops.models.video_encoder import ClipPreprocess
+from pointops.models import ClipConfig, PreprocessConfig, PSTNet, PSTNetConfig
+from pointops.models.preprocess import ClipPreprocess
 from torch.testing import assert_close
 
 from bench.plain_pstnet import plain_pstnet
+from tests.models.support import video_encoder
 
 SMALL = {"channels": [4, 5, 6, 7, 8, 9], "hidden": [3, 4, 5, 6, 7, 8]}
 
@@ -24,7 +26,7 @@ def test_outputs_gradients_and_statistics_are_those_of_the_literal_layers(form, 
     clips = moving(2, frames, 64, torch.float64)
     ours = PSTNet(PSTNetConfig(form, **SMALL, radius=0.2, neighbors=5)).double().train(training)
     plain = copy.deepcopy(ours)
-    results = ours(clips), plain_pstnet(plain, clips)
+    results = ours(clips)[:2], plain_pstnet(plain, clips)
     assert_close(*results)
     assert results[0][1].shape[1:3] == ours.output_size(frames, 64)
     assert any(empty > 0 for _, empty in ours.ball_statistics(clips))
@@ -53,10 +55,15 @@ def test_ball_statistics_count_real_neighbours_and_leave_padding_out():
 
 
 def test_sizes_that_do_not_fit_are_named():
-    with pytest.raises(ValueError, match=r"15, 19, 23.*got 16"):
-        VideoEncoder(PSTNetConfig("ntu", **SMALL), PreprocessConfig(), ClipConfig(16))
+    for frames in range(1, 32):
+        with (
+            nullcontext()
+            if frames in (19, 23, 27, 31)
+            else pytest.raises(ValueError, match="needs 19, 23, 27")
+        ):
+            video_encoder(PSTNetConfig("ntu", **SMALL), PreprocessConfig(), ClipConfig(frames))
     with pytest.raises(ValueError, match="num_points"):
-        VideoEncoder(PSTNetConfig(**SMALL), PreprocessConfig(8), ClipConfig())
+        video_encoder(PSTNetConfig(**SMALL), PreprocessConfig(8), ClipConfig())
 
 
 @pytest.mark.parametrize("random", [True, False])
@@ -74,14 +81,14 @@ def test_an_empty_frame_holds_its_neighbour_and_an_empty_clip_stays_finite():
     raw[0, [0, 2, 3]] = raw[1] = torch.nan
     points = ClipPreprocess(PreprocessConfig(16, normalize="none"))(raw, random=False)
     assert_close(points[0].sort(1).values, raw[0, [1, 1, 1, 1, 4]].sort(1).values)
-    encoder = VideoEncoder(PSTNetConfig(**SMALL), PreprocessConfig(16), ClipConfig(5))
+    encoder = video_encoder(PSTNetConfig(**SMALL), PreprocessConfig(16), ClipConfig(5))
     assert encoder(raw).isfinite().all()
 
 
 def test_features_depend_on_neither_padding_nor_unit_nor_position():
     raw = moving(2, 4, 100).double()
     millimetres = PreprocessConfig(32, normalize="dataset", scale=1000)
-    encoder = VideoEncoder(
+    encoder = video_encoder(
         PSTNetConfig(**SMALL), PreprocessConfig(32, normalize="dataset", scale=1), ClipConfig()
     )
     expected = encoder.eval()(raw)

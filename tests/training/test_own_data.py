@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pointops.data.synthetic.shapes import generate_shape
 from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
-from pointops.training.run import read_samples
+from pointops.training.run import Run
 
 from tests.training.support import MICRO, changed, weights
 
@@ -37,11 +37,11 @@ def test_a_labels_file_labels_some_files_and_keeps_groups_together(folder, tmp_p
     monkeypatch.chdir(tmp_path)
     encoder = pretrain(folder, "encoder", labels="labels.csv", **MICRO)
     run = finetune(folder, tmp_path / "run", encoder=encoder, time_limit=0, **MICRO)
-    assert len(read_samples(encoder).train) == 30
+    assert len(Run(encoder).samples.train) == 30
 
     monkeypatch.chdir(folder)
     resume(run)
-    samples, names = read_samples(run), embed(run, folder)
+    samples, names = Run(run).samples, embed(run, folder)
     labelled = names["names"][names["labels"] >= 0]
     assert len(samples.ids) == 24 and len({int(name[-5]) // 2 for name in labelled[samples.validation]}) == 1
     assert set(evaluate(run, folder)["per_class"]) == {name.upper() for name in CLASSES}
@@ -73,4 +73,4 @@ def test_a_bad_file_stops_training_before_it_starts_unless_skipped(folder, tmp_p
     with pytest.raises(ValueError, match=r"3\.npy"):
         pretrain(folder, tmp_path / "run", **MICRO)
     run = pretrain(folder, tmp_path / "run", data_options={"skip_bad": True}, **MICRO)
-    assert len(read_samples(run).train) == 29
+    assert len(Run(run).samples.train) == 29

@@ -10,7 +10,7 @@ import yaml
 from pointops.data import open_clouds
 from pointops.models import load, load_task
 from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
-from pointops.training.run import read_samples
+from pointops.training.run import Run
 from scipy.stats import binomtest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
@@ -36,17 +36,17 @@ def backbone_weights(names):
 @pytest.mark.parametrize("method", ["mae", "moco", "hybrid"])
 def test_pretraining_leaves_the_test_split_out_and_logs_each_epoch(shapes, tmp_path, method):
     run = pretrain(shapes, tmp_path / "run", method=method, **MICRO)
-    assert set(read_samples(run).seen) == set(open_clouds([shapes], "train").ids)
+    assert set(Run(run).samples.seen["exact"]) == set(open_clouds([shapes], "train").identities["exact"])
     assert [(row["epoch"], row["step"]) for row in metrics(run)] == [(1, 3), (2, 6)]
     assert ("spread" in metrics(run)[0]) == (method != "mae")
-    assert options(run)["moco"]["queue"] == 24
+    assert method == "mae" or options(run)["moco"]["queue"] == 24
     assert load(run)(torch.randn(2, 500, 3)).shape == (2, 32 if method == "mae" else 48)
 
 
 def test_several_datasets_are_joined_and_the_batch_is_clamped(shapes, tmp_path, rng):
     np.save(tmp_path / "more.npy", 1000 * rng.normal(size=(3, 40, 3)))
     run = pretrain([shapes, tmp_path / "more.npy"], tmp_path / "run", **MICRO | {"batch_size": 128})
-    assert len(read_samples(run).seen) == options(run)["batch_size"] == 51
+    assert len(Run(run).samples.seen) == options(run)["batch_size"] == 51
 
 
 def test_the_dataset_scale_is_measured_and_inherited(shapes, tmp_path):
@@ -122,7 +122,7 @@ def test_validation_and_label_fraction(shapes, tmp_path):
     run = finetune(
         shapes, tmp_path / "run", encoder=encoder, validation=0.34, label_fraction=0.5, seed=3, **MICRO
     )
-    samples = read_samples(run)
+    samples = Run(run).samples
     assert np.bincount(samples.labels[samples.train]).tolist() == [2] * 8
     scores = evaluate(run, shapes, split="validation")
     assert (scores["count"], scores["overlap"]) == (16, {"trained": 0, "pretrained": 0})

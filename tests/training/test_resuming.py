@@ -11,7 +11,7 @@ import torch
 from pointops.models import MAE, load
 from pointops.models.saving import is_finished
 from pointops.training import finetune, pretrain, resume
-from pointops.training.run import exclusive
+from pointops.training.run import Run
 from pointops.training.step import Stepper
 
 from tests.training.recipes import KINDS, train
@@ -130,5 +130,5 @@ def test_data_may_move_but_not_change(shapes, encoder, tmp_path):
 def test_resume_refuses_a_new_recipe_and_a_second_trainer(encoder):
     with pytest.raises(ValueError, match="epochs"):
         resume(encoder, epochs=5)
-    with exclusive(encoder), pytest.raises(ValueError, match="another process"):
+    with Run(encoder).exclusive(), pytest.raises(ValueError, match="another process"):
         resume(encoder)

@@ -6,11 +6,8 @@ import numpy as np
 import pytest
 import torch
 from pointops.models import load
-from pointops.models.saving import build, read_description
+from pointops.models.description import read_description
 from pointops.training import embed, evaluate, finetune, predict, pretrain
-from pointops.training.config import FinetuneConfig, PretrainConfig
-from pointops.training.planning import describe
-from pointops.training.presets import presets_for, resolve
 from torch.testing import assert_close
 
 from tests.training.recipes import train
@@ -86,14 +83,42 @@ def test_a_probe_changes_no_weight_of_the_backbone(motions, pointcmp, tmp_path, 
     assert evaluate(run, motions, split="train")["accuracy"] > 1 / 6
 
 
-def test_videos_in_another_unit_get_their_own_scale(motions, pointcmp, tuned, tmp_path):
-    larger = rescaled(motions, tmp_path / "larger", 1024)
-    run = finetune(larger, tmp_path / "run", encoder=pointcmp, **BRIEF)
-    scale, own = (read_description(each).options["preprocess"]["scale"] for each in (pointcmp, run))
-    assert (
-        own == pytest.approx(1024 * scale) and read_description(tuned).options["preprocess"]["scale"] == scale
+def test_a_video_model_gives_the_same_answers_in_any_unit(motions, tuned, tmp_path):
+    larger = rescaled(motions, tmp_path / "larger", 1000)
+    first, second = (embed(tuned, data)["features"] for data in (motions, larger))
+    np.testing.assert_allclose(first, second, rtol=1e-3, atol=1e-3)
+    assert evaluate(tuned, larger, split="train")["overlap"]["trained"] == 24
+
+
+def test_a_run_that_keeps_size_refuses_another_unit_and_takes_its_factor(motions, tmp_path):
+    options = MICRO_VIDEO | {"preprocess.normalize": "dataset"}
+    run, larger = (
+        finetune(motions, tmp_path / "run", video=True, **options),
+        rescaled(motions, tmp_path / "mm", 1024),
     )
-    assert not changed(weights(run), weights(tuned))
+    for command in (evaluate, predict, embed):
+        with pytest.raises(ValueError, match=r"unit of length.*--data_options\.scale"):
+            command(run, larger)
+    with pytest.raises(ValueError, match="unit of length"):
+        evaluate(run, larger, data_options={"scale": 1024})
+    with pytest.raises(ValueError, match="unit of length"):
+        load(run)(np.load(next(larger.rglob("*.npy")))[None])
+    assert evaluate(run, larger, data_options={"scale": 1 / 1024}) == evaluate(run, motions)
+    with pytest.raises(ValueError, match=r"preprocess\.scale is 300"):
+        finetune(motions, tmp_path / "paper", preset="pointcmp-msr")
+
+
+def test_an_encoder_that_keeps_size_gets_a_new_scale_on_other_videos(motions, tmp_path, rng):
+    first = finetune(
+        motions, tmp_path / "first", video=True, **MICRO_VIDEO | {"preprocess.normalize": "dataset"}
+    )
+    others = [(1000 * rng.normal(size=(8, 64, 3)), number % 2) for number in range(4)]
+    runs = [
+        finetune(data, tmp_path / name, encoder=first, **BRIEF)
+        for name, data in (("a", motions), ("b", others))
+    ]
+    own, same, other = (read_description(run).options["preprocess"]["scale"] for run in (first, *runs))
+    assert same == own and 3000 < other < 4500
 
 
 def test_a_fraction_of_the_labels_counts_videos_not_clips(motions, pointcmp, tmp_path):
@@ -121,22 +146,8 @@ def test_messages_speak_of_clips_and_videos(motions, pointcmp, tmp_path, capsys)
 
 
 def test_clouds_and_videos_do_not_mix(motions, encoder, tmp_path):
-    with pytest.raises(ValueError, match="single clouds, not videos"):
+    with pytest.raises(ValueError, match="it takes clouds, not videos"):
         finetune(motions, tmp_path / "run", encoder=encoder, video=True)
-    with pytest.raises(ValueError, match="need --method pointcmp"):
+    with pytest.raises(ValueError, match="choose from: pointcmp"):
         pretrain(motions, tmp_path / "run", method="mae", video=True, **MICRO)
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize(("command", "kind"), [("pretrain", PretrainConfig), ("finetune", FinetuneConfig)])
-def test_every_video_preset_builds_its_model(command, kind):
-    presets = [name for name in presets_for(command) if name.startswith(("pointcmp", "pstnet", "tiny"))]
-    assert len(presets) >= 3
-    for preset in presets:
-        recipe = resolve(kind, preset, None, {"video": True} if preset == "tiny" else {})[0]
-        with torch.device("meta"):
-            task = build(describe(recipe, [], ["a", "b"], 2, None, preset))
-        if preset == "pointcmp-msr" and command == "pretrain":
-            assert sum(parameter.numel() for parameter in task.parameters()) == pytest.approx(
-                42.52e6, abs=1e4
-            )

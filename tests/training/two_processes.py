@@ -27,7 +27,7 @@ if __name__ == "__main__":
     for kind in KINDS:
         train(kind, data, folder / kind, encoder, accumulate=2)
         task = last["task"]
-        results.setdefault("batch", last["raw"])
+        results.setdefault("batch", last["raw"].points)
         results[kind] = {name: parameter.detach() for name, parameter in task.named_parameters()}
         results[kind] |= {name: buffer for name, buffer in task.named_buffers() if name == "queue"}
 

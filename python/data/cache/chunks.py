@@ -39,7 +39,8 @@ class Index:
 
 def write_sources(out: BinaryIO, sources: Sequence[Source], contents: Iterable[Iterable[Sample]]) -> Index:
     """Append each source's samples. Of a source that turns out to be a bad file, nothing stays."""
-    index, records, tally = Index(), [], [Index().tally]
+    records: list[tuple[object, ...]] = []
+    index, tally = Index(), [Index().tally]
     for number, samples in enumerate(contents):
         start, first, tallied, fields = out.tell(), len(records), len(tally), Counter[str]()
         try:

@@ -14,7 +14,7 @@ from ..video.depth import back_project
 MAX_COORDINATE = 1e18  # its square must fit float32
 PRECISION = 1e-5  # of a cloud's usual spread; where float32 is coarser than that, rows stay in float64
 PIXELS, FLOAT32, FLOAT64 = range(3)
-ROW_TYPES = {PIXELS: np.dtype("<u2"), FLOAT32: np.dtype("<f4"), FLOAT64: np.dtype("<f8")}
+ROW_TYPES: dict[int, np.dtype] = {PIXELS: np.dtype("<u2"), FLOAT32: np.dtype("<f4"), FLOAT64: np.dtype("<f8")}
 
 _COUNTS = ("source", "item", "label", "offset", "rows", "frames", "stored", "faces")
 # At `offset` lie, for a video, the frames + 1 row numbers at which frames begin; then the points, their

@@ -9,6 +9,7 @@ from torch import Tensor
 import pointops
 
 from ..encoder import Encoder
+from ..preprocess import Raw
 from .capture import capture, observing
 
 
@@ -51,7 +52,7 @@ def attention_maps(encoder: Encoder, points: Tensor) -> AttentionMaps:
     return AttentionMaps(centers, torch.stack(list(captured.values()), 1))
 
 
-def attention_distance(encoder: Encoder, batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+def attention_distance(encoder: Encoder, batches: Iterable[Raw]) -> tuple[Tensor, Tensor]:
     """The mean distance (layers, heads) over batches of raw clouds, and that of even attention, a scalar.
 
     Both are in the units of the preprocessed clouds.

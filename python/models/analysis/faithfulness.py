@@ -11,6 +11,7 @@ import pointops
 from ..backbones.backbone import Tokens
 from ..backbones.point_transformer import PointTransformer
 from ..methods.masking import MaskConfig
+from ..preprocess import Raw
 from ..tasks.classification import Classifier
 from .attention import attention_maps
 from .capture import observing
@@ -21,7 +22,7 @@ SHARES = (0.0, 0.25, 0.5, 0.625, 0.75, 0.875)
 
 def faithfulness(
     model: Classifier[PointTransformer],
-    batches: Iterable[tuple[Tensor, Tensor]],
+    batches: Iterable[tuple[Raw, Tensor]],
     shares: Sequence[float] = SHARES,
     seed: int = 0,
 ) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..backbones.backbone import Tokens
 from ..encoder import Encoder
+from ..preprocess import Raw
 from ..tasks.probes import LinearProbe
 from .capture import capture, observing
 from .cka import Activations, Alignment, minibatch_cka
@@ -40,7 +41,7 @@ def transformer_inputs(encoder: Encoder, points: Tensor) -> list[Tensor]:
     return embeddings
 
 
-def layer_cka(first: Encoder, second: Encoder, batches: Iterable[Tensor]) -> Alignment:
+def layer_cka(first: Encoder, second: Encoder, batches: Iterable[Raw]) -> Alignment:
     """CKA between all layers of two encoders, or of one with itself, on batches of raw samples.
 
     Tokens are flattened, so their order counts. Both encoders therefore get the points that the first one
@@ -50,14 +51,14 @@ def layer_cka(first: Encoder, second: Encoder, batches: Iterable[Tensor]) -> Ali
     borrowed.config = replace(borrowed.config, num_points=sampling.num_points, sampling=sampling.sampling)
     borrowed.keys = first.preprocess.keys
 
-    def both(raw: Tensor) -> tuple[Activations, Activations]:
+    def both(raw: Raw) -> tuple[Activations, Activations]:
         tokens = layer_tokens(first, first.preprocess(raw, random=False))
         return tokens, tokens if second is first else layer_tokens(second, borrowed(raw, random=False))
 
     return minibatch_cka(map(both, batches))
 
 
-def cka_to_pretrained(encoder: Encoder, pretrained: Encoder, raw: Tensor) -> dict[str, float]:
+def cka_to_pretrained(encoder: Encoder, pretrained: Encoder, raw: Raw) -> dict[str, float]:
     """How much of `pretrained` is left in `encoder`, on one batch of at least 4 raw samples.
 
     "cka_embedding", "cka_block_1" and so on compare each layer with its former self; "cka" is their mean.
@@ -71,7 +72,7 @@ def cka_to_pretrained(encoder: Encoder, pretrained: Encoder, raw: Tensor) -> dic
     return {"cka": sum(layers.values()) / len(layers), **layers}
 
 
-def layer_features(encoder: Encoder, batches: Iterable[Tensor]) -> dict[str, Tensor]:
+def layer_features(encoder: Encoder, batches: Iterable[Raw]) -> dict[str, Tensor]:
     """Batches of raw samples -> each layer's pooled tokens (n, C) on the CPU, without a CLS token."""
     parts: dict[str, list[Tensor]] = {}
     for raw in batches:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..methods.pointcmp import PointCMP
+from ..preprocess import Raw
 from .attention import spread_to_points
 from .capture import observing
 
@@ -32,7 +33,7 @@ def dominant_points(model: PointCMP, points: Tensor, seed: int = 0) -> Dominance
     return Dominance(similarity, dominant.bool(), masked.bool())
 
 
-def pair_similarities(model: PointCMP, batches: Iterable[Tensor], seed: int = 0) -> dict[str, Tensor]:
+def pair_similarities(model: PointCMP, batches: Iterable[Raw], seed: int = 0) -> dict[str, Tensor]:
     """The global branch's cosines of "positive", "negative" and "hard negative" pairs, on the CPU.
 
     The batches hold raw clips, and negatives are the other clips of a batch. A model that was trained

@@ -84,7 +84,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
 
 
 def poolings(weights: Mapping[str, Tensor]) -> list[str]:
-    """The ways of pooling that a fine-tuned checkpoint's tensors allow. Only Point-MAE's CLS has a position."""
+    """The poolings that a fine-tuned checkpoint's tensors allow. Only Point-MAE's CLS has a position."""
     width = len(weights[_BACKBONE + "transformer.norm.weight"])
     if _BACKBONE + "cls_position" in weights:
         return ["cls+max"]
@@ -101,7 +101,7 @@ def _stated_options(settings: Any, has_cls: bool) -> dict[str, Any]:
     def find(pattern: str, kind: type) -> Any:
         values = {value for path, value in leaves if re.search(pattern, path) and type(value) is kind}
         if len(values) > 1:
-            raise ValueError(f"the checkpoint's cfg gives several values, {sorted(values)}, for {pattern}")
+            raise ValueError(f"the checkpoint's cfg gives several values, {list(values)}, for {pattern}")
         return values.pop() if values else None
 
     stated = {name: find(pattern, int) for name, pattern in _COUNTS.items()}

@@ -138,6 +138,7 @@ class Classifier(Head[B]):
         return answers
 
     def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[bool]:
+        assert samples.labels is not None
         return (finite(self.logits(samples, votes, changes)).argmax(1) == samples.labels).tolist()
 
     def metrics(self, judgements: list[bool], clouds: Clouds) -> dict[str, Any]:

@@ -191,7 +191,7 @@ class Segmenter(Head[B]):
         return answers
 
     def judge(self, samples: Batch, votes: int, changes: AugmentConfig) -> list[np.ndarray]:
-        """For each sample, the pairs of a true and a predicted code that occur, with their counts (3, K)."""
+        """For each sample, (3, K): true codes, predicted codes, and how often each pair occurs."""
         assert samples.point_labels is not None
         tables, span = [], int(self.codes.max()) + 1
         for true, predicted in zip(samples.point_labels, self.codes_of(samples, votes, changes), strict=True):
@@ -200,7 +200,7 @@ class Segmenter(Head[B]):
         return tables
 
     def metrics(self, judgements: list[np.ndarray], clouds: Clouds) -> dict[str, Any]:
-        """A class counts in the mean if some point has it or was given it, even one that the run never saw."""
+        """A class counts in the mean if a point has it or was given it, even one that the run never saw."""
         codes = np.union1d(self.codes.cpu().numpy(), np.concatenate([table[0] for table in judgements]))
         counts = np.zeros((len(judgements), len(codes), 3), np.int64)  # hits, true points, predicted points
         for own, (true, predicted, points) in zip(counts, judgements, strict=True):
@@ -264,7 +264,7 @@ class Segmenter(Head[B]):
         return context.take(rows).joined()
 
     def _draw_queries(self, context: Batch, count: int) -> tuple[Tensor, Tensor]:
-        """Random labelled points (B, count, 3 + C), and the numbers of their classes; NO_LABEL if it has none."""
+        """Random labelled points (B, count, 3 + C) and their classes' numbers; NO_LABEL if none has one."""
         codes = context.point_labels
         assert codes is not None
         numbers = torch.searchsorted(self.codes, codes.contiguous()).masked_fill(codes < 0, NO_LABEL)

@@ -25,7 +25,7 @@ def evaluate(
     accelerator: Accelerator = "auto",
     **options: Any,
 ) -> dict[str, Any]:
-    """Score a model on the data's test split, or else its val split, or else all but the run's training samples.
+    """Score a model on the data's test split, or else its val split, or else what it did not train on.
 
     Args:
         run: A run of `finetune`, or an imported classifier.

@@ -68,7 +68,8 @@ def _pooling(file: Path, possible: list[str], stated: Any) -> str:
         return stated or possible[0]
     if stated is None:
         raise ValueError(
-            f"{file} does not say how it pools its tokens: set head.pooling in --config to {' or '.join(possible)}"
+            f"{file} does not say how it pools its tokens: "
+            f"set head.pooling in --config to {' or '.join(possible)}"
         )
     raise ValueError(f"{file} is said to pool {stated}, but its head fits only {' or '.join(possible)}")
 

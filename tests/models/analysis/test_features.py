@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from pointops.data import Batch
 from pointops.models.analysis import (
     accuracy_by_layer,
     confident_mistakes,
@@ -50,7 +51,7 @@ def test_reconstruction_is_what_training_scores(task):
     assert torch.equal(results[1].seen, results[0].seen[:, :4])
     assert cdist(results[0].hidden[0].flatten(0, 1), points[0]).min(1).max() < 1e-5
     torch.manual_seed(5)
-    losses = model.loss([points, points], None)
+    losses = model.loss([Batch(points), Batch(points)])
     torch.testing.assert_close(results[0].error.mean(), losses.get("reconstruction", losses["loss"]))
 
 

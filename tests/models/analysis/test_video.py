@@ -2,16 +2,17 @@ import copy
 
 import pytest
 import torch
-from pointops.models import ClipConfig, PointCMP, PointCMPConfig, PreprocessConfig, PSTNetConfig, VideoEncoder
+from pointops.models import ClipConfig, PointCMP, PointCMPConfig, PreprocessConfig, PSTNetConfig
 from pointops.models.analysis import cka_to_pretrained, dominant_points, layer_features, pair_similarities
 from scipy.spatial.distance import cdist
 
+from tests.models.support import video_encoder
 from tests.training.support import MICRO_VIDEO, POINTCMP
 
 
 def make(**options):
     torch.manual_seed(0)
-    encoder = VideoEncoder(PSTNetConfig(**MICRO_VIDEO["pstnet"]), PreprocessConfig(64), ClipConfig(8))
+    encoder = video_encoder(PSTNetConfig(**MICRO_VIDEO["pstnet"]), PreprocessConfig(64), ClipConfig(8))
     return PointCMP(encoder, PointCMPConfig(**POINTCMP, **options)).eval()
 
 
