@@ -90,6 +90,8 @@ def find(name: str, names: tuple[str, ...]) -> tuple[int, ...]:
 def stored_values(geometry: Geometry, name: str) -> np.ndarray:
     """(N,) or (N, width), in the file's own type."""
     parts = [geometry.values[column] for column in find(name, geometry.names)]
+    if len({part.shape for part in parts}) > 1:
+        raise ValueError(f"the parts of '{name}' do not have one value each")
     # Some files declare a part of a colour as a signed byte.
     values = parts[0] if len(parts) == 1 else np.stack([_unsigned(p, name) for p in parts], 1)
     values = values[:, 0] if values.shape[1:] == (1,) else values

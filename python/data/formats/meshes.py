@@ -34,7 +34,7 @@ class Spots(NamedTuple):
 
     def nearest(self, vertices: np.ndarray) -> np.ndarray:
         """Each point's nearest corner."""
-        distances = np.square(vertices[self.corners] - self.points[:, None]).sum(2)
+        distances = np.hypot.reduce(vertices[self.corners] - self.points[:, None], 2)
         return self.corners[np.arange(len(distances)), distances.argmin(1)]
 
 

@@ -61,12 +61,12 @@ def copy_pcd(path: Path, out: BinaryIO, labels: np.ndarray) -> None:
         header = _header(stream)
         names = " ".join([*make_room_for_label(header.names), "label"]).encode()
         for line in header.lines:
-            keyword = b"".join(line.split()[:1]).upper()
-            if keyword in (b"FIELDS", b"COLUMNS"):
+            keyword = "".join(line.decode("utf-8", "replace").split()[:1]).upper()
+            if keyword in ("FIELDS", "COLUMNS"):
                 out.write(b"FIELDS %b\nSIZE %b 4\n" % (names, " ".join(map(str, header.sizes)).encode()))
                 out.write(f"TYPE {' '.join(header.kinds)} I\n".encode())
                 out.write(f"COUNT {' '.join(map(str, header.repeats))} 1\n".encode())
-            elif keyword not in (b"SIZE", b"TYPE", b"COUNT"):
+            elif keyword not in ("SIZE", "TYPE", "COUNT"):
                 out.write(line)
         if header.encoding == "ascii":
             with io.TextIOWrapper(stream, "latin-1", newline="") as text:
