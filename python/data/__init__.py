@@ -1,25 +1,31 @@
-"""Reading point clouds, videos and datasets, augmenting them, and generating examples."""
+"""Reading point clouds, videos and datasets, cutting and augmenting them, and generating examples."""
 
 from .augment import AugmentConfig, augment
-from .clouds import Clips, Clouds
+from .batch import Batch
 from .config import DataConfig
-from .datasets import open_clouds
-from .formats.reading import read_cloud, read_clouds, read_points
+from .dataset import Clouds, Videos
+from .formats.reading import read_cloud, read_points
+from .inputs import Inputs
 from .inspection import format_inspection, inspect
-from .layouts.recognition import has_split, is_video_benchmark
+from .opening import open_clouds
+from .scenes import SceneConfig
+from .video.clips import ClipConfig
+from .video.depth import depth_to_points
 
 __all__ = [
     "AugmentConfig",
-    "Clips",
+    "Batch",
+    "ClipConfig",
     "Clouds",
     "DataConfig",
+    "Inputs",
+    "SceneConfig",
+    "Videos",
     "augment",
+    "depth_to_points",
     "format_inspection",
-    "has_split",
     "inspect",
-    "is_video_benchmark",
     "open_clouds",
     "read_cloud",
-    "read_clouds",
     "read_points",
 ]
