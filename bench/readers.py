@@ -18,7 +18,8 @@ import laspy
 import lzf
 import numpy as np
 from PIL import Image
-from pointops.data import DataConfig, open_clouds
+from pointops.data import DataConfig, Videos, open_clouds
+from pointops.data.clouds import Crops
 from pointops.data.formats.reading import Sample, read_samples
 from pointops.data.formats.writing import write_labelled
 
@@ -72,7 +73,7 @@ def time_readers(root: Path, counts: list[int]) -> None:
         for file in sorted(folder.iterdir()):
             best = min(seconds(partial(list, read_samples(file, DataConfig()))) for _ in range(3))
             rows.setdefault(file.name, []).append(best)
-        crops = open_clouds([folder / "cloud.npy"], "all", DataConfig(crop_points=2048))
+        crops = Crops(2048, 1).inputs(open_clouds([folder / "cloud.npy"], "all"))
         rows.setdefault("one crop, cached", []).append(seconds(partial(crops.batch, np.arange(1), 0)))
     print(f"| Seconds | {' | '.join(f'{count:,} points' for count in counts)} |\n|---|{'---|' * len(counts)}")
     for name, times in rows.items():
@@ -119,7 +120,8 @@ def write_videos(folder: Path, count: int) -> None:
 def time_cache(title: str, folder: Path, video: bool) -> None:
     opening = partial(open_clouds, [folder], "all", video=video)
     first, again = seconds(opening), seconds(opening)
-    samples = opening().clips(23, 2) if video else opening()
+    data = opening()
+    samples = data.clips(23, 2) if isinstance(data, Videos) else data
     batch = seconds(partial(samples.batch, np.random.default_rng(0).integers(len(samples), size=1000)))
     print(f"| {title} | {first:.1f} | {again:.1f} | {batch:.2f} | {peak_megabytes():.0f} |")
 

@@ -107,7 +107,7 @@ def test_other_fields_keep_their_values_and_types(tmp_path):
         for name, values in fields.items():
             np.testing.assert_array_equal(read_cloud(path).channels[name.lower()], values[KEPT], strict=True)
         channels = sample(path, channels=["tree", "HEIGHT"]).channels
-        assert list(channels) == ["tree", "HEIGHT"] and channels["HEIGHT"].tolist() == [[1.5], [0], [0]]
+        assert list(channels) == ["tree", "height"] and channels["height"].tolist() == [[1.5], [0], [0]]
         with pytest.raises(BadFile, match=r"no channel 'heat', only x, y, z, .*height, tree"):
             sample(path, channels=["heat"])
 

@@ -196,3 +196,10 @@ def test_copc_stays_copc(tmp_path, rng, field):
     assert np.array_equal(np.stack([found.x, found.y, found.z], 1), read_points(path))
     assert np.array_equal(found[field], np.arange(90) % 30 + 1)
     assert np.array_equal(read_points(copy), read_points(path))
+
+
+def test_a_real_tile_given_its_own_labels_is_the_same_tile(data_dir, tmp_path):
+    path = write(tmp_path / "a.laz", next((data_dir / "lidar_hd/test").glob("*.laz")).read_bytes())
+    own = sample(path, point_labels="classification").point_labels
+    copy = labelled(path, lambda found: own, "classification")
+    assert laspy.read(copy).points.array.tobytes() == laspy.read(path).points.array.tobytes()

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..config import DataConfig, option
 from .columns import MAX_COLUMNS, Columns, named_columns, places_axes, table_columns
-from .fields import NOTHING, Wanted, column_number, common_name, find
+from .fields import Wanted, column_number, common_name, find
 from .geometry import Geometry, check_count
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
@@ -29,10 +29,6 @@ class ArrayFile(NamedTuple):
     shapes: dict[str, tuple[int, ...]]  # of the other arrays of numbers beside it
     load: Callable[[str], Any]  # one of those
 
-    @classmethod
-    def of(cls, array: Any, **others: np.ndarray) -> "ArrayFile":
-        return cls(array, {name: other.shape for name, other in others.items()}, others.__getitem__)
-
     def fields(self) -> list[str]:
         """The other arrays that have a value or a row for each point."""
         points = self.array.shape[: rank(self.array) - 1]
@@ -47,13 +43,6 @@ class ArrayFile(NamedTuple):
 
 def open_arrays(path: Path, config: DataConfig) -> AbstractContextManager[ArrayFile]:
     return {".npy": _open_npy, ".npz": _open_npz}.get(path.suffix.lower(), _open_hdf5)(path, config)
-
-
-@contextmanager
-def open_array(path: Path, config: DataConfig) -> Iterator[tuple[Any, Any]]:
-    """The points, perhaps still on disk, and the labels of a stack or None."""
-    with open_arrays(path, config) as file:
-        yield file.array, file.labels()
 
 
 def read_array(path: Path, config: DataConfig, wanted: Wanted) -> Geometry:
@@ -103,16 +92,6 @@ def geometries(file: ArrayFile, config: DataConfig, wanted: Wanted) -> Iterator[
         points, values = read(slice(start, start + step))
         for item, cloud in enumerate(points):
             yield Geometry(cloud, names=names, values={i: part[item] for i, part in values.items()})
-
-
-def unstack(array: Any, config: DataConfig) -> Iterator[np.ndarray]:
-    """The coordinates of each item of a stack."""
-    return (item.points for item in geometries(ArrayFile.of(array), config, NOTHING))
-
-
-def labelled_items(array: Any, labels: Any, config: DataConfig) -> Iterator[tuple[int, np.ndarray]]:
-    """The label, or -1, and the coordinates of each cloud or video of a stack."""
-    return zip(item_labels(labels, len(array)), unstack(array, config), strict=True)
 
 
 def item_labels(labels: Any, count: int) -> list[int]:
@@ -195,7 +174,8 @@ def load_npy(path: Path) -> np.ndarray:
 
 @contextmanager
 def _open_npy(path: Path, config: DataConfig) -> Iterator[ArrayFile]:
-    yield ArrayFile.of(load_npy(path))
+    others: dict[str, np.ndarray] = {}
+    yield ArrayFile(load_npy(path), {}, others.__getitem__)
 
 
 @contextmanager

@@ -60,12 +60,6 @@ def draw_spots(surface: Surface, count: int) -> Spots:
     return Spots(_blend(surface.vertices[corners.T], u, v), surface.faces[chosen], corners, u, v)
 
 
-def sample_surface(mesh: Geometry, count: int) -> np.ndarray | None:
-    """float64 (count, 3); None if there is no area."""
-    surface = surface_of(mesh)
-    return None if surface is None else draw_spots(surface, count).points
-
-
 def check_no_cloud_beside(mesh: Geometry) -> None:
     """Refuse a file that holds a cloud as well as a surface, since sampling would drop the cloud."""
     used = np.zeros(len(mesh.points), bool)
