@@ -1,6 +1,7 @@
 """Imports point one way, and `import pointops` loads the ops alone."""
 
 import ast
+import graphlib
 import importlib.util
 import json
 import re
@@ -17,8 +18,8 @@ SOURCES = sorted(
     path.relative_to(ROOT) for top in ("pointops", "python") for path in (ROOT / top).rglob("*.py")
 )
 # A layer imports from itself and from lower levels. The references are the ops' path for other devices.
-LEVELS = {"_C": 0, "ops": 1, "compat": 2, "data": 3, "models": 3, "training": 4, "report": 5, "cli": 6}
-LEVELS["_pointops_launcher"] = 7
+LEVELS = {"_C": 0, "ops": 1, "compat": 2, "data": 3, "models": 4, "training": 5, "report": 6, "cli": 7}
+LEVELS["_pointops_launcher"] = 8
 POINTCEPT = [
     *("knn_query", "knn_query_and_group", "grouping", "interpolation", "farthest_point_sampling"),
     *("offset2batch", "batch2offset"),
@@ -48,7 +49,7 @@ def violations(path, source):
     for name in imports(package, source):
         top = name.partition(".")[0]
         if top == "pointops":
-            allowed = layer(name) == own or LEVELS[layer(name)] < LEVELS[own]
+            allowed = layer(name) == own or (LEVELS[layer(name)] < LEVELS[own] and layer(name) != "compat")
         elif own in ("ops", "compat"):
             allowed = top in {"torch", "numpy", *sys.stdlib_module_names}
         else:
@@ -68,7 +69,8 @@ def test_imports_point_one_way():
     ("path", "source"),
     [
         ("python/models/backbones/a.py", "from ...training.run import Run"),
-        ("python/models/a.py", "def f():\n from .. import data"),
+        ("python/data/a.py", "def f():\n from .. import models"),
+        ("python/models/backbones/a.py", "from pointops.compat import install"),
         ("python/training/a.py", "import pointops\npointops.report.f()"),
         ("python/data/a.py", "import bench.ops"),
         ("pointops/_a.py", "from .compat import install"),
@@ -77,6 +79,20 @@ def test_imports_point_one_way():
 )
 def test_a_wrong_import_is_caught(path, source):
     assert len(list(violations(path, source))) == 1
+
+
+def test_no_modules_of_the_upper_layer_import_each_other():
+    files = {
+        ".".join(["pointops", *path.with_suffix("").parts[1:]]): path
+        for path in SOURCES
+        if path.parts[0] == "python"
+    }
+    graph = {}
+    for module, path in files.items():
+        names = set(imports(module.rpartition(".")[0], (ROOT / path).read_text()))
+        sources = names | {name.rpartition(".")[0] for name in names if name not in files}
+        graph[module] = (sources | {f"{name}.__init__" for name in sources}) & files.keys() - {module}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)
 
 
 def test_importing_loads_the_ops_alone():

@@ -142,7 +142,7 @@ COMMANDS = {
     ),
     "explain": Command(
         report.explain,
-        "explain runs/classifier scans --compare runs/encoder --out report.html",
+        "explain runs/classifier scans --out report.html",
         lambda: [
             RUN,
             _data("A dataset, with or without labels, or one file."),

@@ -107,7 +107,7 @@ class Request:
             ]
             raise ValueError(
                 f"the {kind.role} {task} does not work on the backbone {backbone}, "
-                f"which takes {network.takes}; choose from: {', '.join(suitable) or 'none that is registered'}"
+                f"which takes {network.takes}; choose from: {', '.join(suitable) or 'none'}"
             )
         return task, backbone
 

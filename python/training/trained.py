@@ -71,7 +71,7 @@ class Trained(Run):
         return config
 
     def open(self, catalogue: Catalogue, *splits: Split, cached: bool = True) -> Clouds:
-        """The samples, turned to the run's up axis. Data in another unit is refused if the run depends on it."""
+        """The samples, turned to the run's up axis, and refused in another unit if that matters."""
         clouds = replace(catalogue.open(*splits, cached=cached), up=self.description.measured.up)
         if turned := set(clouds.axes.tolist()) - {"", clouds.up} if clouds.up else None:
             self.devices.say(

@@ -30,12 +30,14 @@ def test_steps_are_those_of_adamw_on_the_whole_batch(accumulate):
     stepper = stepper_for(task, accumulate=accumulate, clip=0.5)
     task.eval()  # batch statistics and dropout would differ between the two
     optimizer = torch.optim.AdamW(plain.parameters(), lr=1e-3, weight_decay=0.05)
-    for _ in range(2):
-        loss = plain.loss([Batch(plain.encoder.preprocess(raw), labels=labels)])["loss"]
+    for seed in range(2):
+        torch.manual_seed(seed)
+        loss = plain.loss([Batch(plain.encoder.preprocess(raw, random=True), labels=labels)])["loss"]
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
         optimizer.step()
+        torch.manual_seed(seed)
         assert_close(stepper.step(Batch(raw, labels=labels), 1e-3)["loss"], loss)
     assert_close(task.state_dict(), plain.state_dict(), atol=2e-5, rtol=0)
 

@@ -34,7 +34,7 @@ class Spots(NamedTuple):
 
     def nearest(self, vertices: np.ndarray) -> np.ndarray:
         """Each point's nearest corner."""
-        distances = np.square(vertices[self.corners] - self.points[:, None]).sum(2)
+        distances = np.hypot.reduce(vertices[self.corners] - self.points[:, None], 2)
         return self.corners[np.arange(len(distances)), distances.argmin(1)]
 
 
@@ -58,12 +58,6 @@ def draw_spots(surface: Surface, count: int) -> Spots:
     corners, outside = surface.triangles[chosen], u + v > 1
     u, v = np.where(outside, 1 - u, u), np.where(outside, 1 - v, v)
     return Spots(_blend(surface.vertices[corners.T], u, v), surface.faces[chosen], corners, u, v)
-
-
-def sample_surface(mesh: Geometry, count: int) -> np.ndarray | None:
-    """float64 (count, 3); None if there is no area."""
-    surface = surface_of(mesh)
-    return None if surface is None else draw_spots(surface, count).points
 
 
 def check_no_cloud_beside(mesh: Geometry) -> None:

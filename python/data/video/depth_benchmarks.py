@@ -71,6 +71,8 @@ def read_nvgesture(path: Path, span: tuple[int, int] | None) -> Images:
 
     def hands() -> Iterator[np.ndarray]:
         with av.open(str(path), format="avi") as container:
+            if not container.streams.video:
+                raise ValueError("it has no video stream")
             start, end = span or (0, container.streams.video[0].frames)
             count = 0
             for count, frame in enumerate(container.decode(video=0), 1):

@@ -44,7 +44,8 @@ def make(material: Material) -> Exhibit:
         f"samples and scored on {len(test):,} others. Where the curve "
         "flattens, later layers add little.",
         numbers,
-        f"The best layer of {material.run.name} is {layers[np.argmax(accuracies)]}, at {max(accuracies):.1%}.",
+        f"The best layer of {material.run.name} is {layers[np.argmax(accuracies)]}, "
+        f"at {max(accuracies):.1%}.",
     )
 
 
