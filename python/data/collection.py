@@ -13,7 +13,7 @@ from .dataset import Clouds, Videos
 from .files import natural_key
 from .formats.reading import Cloud
 from .formats.samples import Sample
-from .identity import anchor_rows, point_sketch
+from .identity import cloud_sketch
 from .layouts.sources import Source
 from .video.thinning import join_frames
 
@@ -94,6 +94,8 @@ def points_and_channels(cloud: Any, names: Sequence[str]) -> tuple[np.ndarray, d
 
 def split_item(item: Any) -> tuple[Any, Any]:
     """The cloud or video, and its label or None. A video of two frames is no such pair."""
+    if isinstance(item, tuple) and len(item) == 1:  # as a TensorDataset of clouds alone gives it
+        return item[0], None
     if isinstance(item, Cloud) or not isinstance(item, tuple | list) or len(item) != 2:
         return item, None
     content, label = item
@@ -113,9 +115,7 @@ def _read(content: Any, label: Any, config: DataConfig, video: bool) -> tuple[Sa
         sample = _cloud(content, values if values is not None and values.size > 1 else None, config)
         if not sample.stored:
             raise ValueError("it has no finite point")
-        sample = sample._replace(
-            sketch=point_sketch(sample.points[anchor_rows(sample.stored)], sample.stored)
-        )
+        sample = sample._replace(sketch=cloud_sketch(sample.points))
     if values is not None and values.size > 1 and video:
         raise ValueError("a video takes one label")
     return sample, values.item() if values is not None and values.size == 1 else None

@@ -31,8 +31,8 @@ def normalise(name: str) -> str:
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts class2 before class10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))], name
+    """Sorts class2 before class10, in any letter case."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name.casefold()))], name
 
 
 def is_unlabelled(path: str, root: str | os.PathLike[str]) -> bool:

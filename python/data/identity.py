@@ -12,15 +12,16 @@ import torch
 import pointops
 
 ANCHORS = 8
-TOLERANCE = 0.05  # holds a cloud of radius 1 that was rounded to 0.01
-MESH_GAIN = 10  # different meshes can be more alike than different samplings, so they must agree closer
-SKETCH_SIZE = 3 * ANCHORS + 2
+TOLERANCE = 0.1  # holds a cloud of radius 1 that was rounded to 0.01
+MESH_GAIN = 20  # different meshes can be more alike than different samplings, so they must agree closer
+SKETCH_SIZE = 3 * ANCHORS + 5
 IDENTITY = np.dtype([("exact", "<i8"), ("unordered", "<i8"), ("sketch", "<f2", SKETCH_SIZE)])
 NO_SKETCH = np.full(SKETCH_SIZE, np.nan)
 
 _BLOCK = 2048  # vertices whose projections stay in the processor's cache
 _GOLDEN = (5**0.5 - 1) / 2
 _SPOTS = np.arange(1, ANCHORS + 1) * _GOLDEN % 1  # in no step with the rows of an organised scan
+_MANY_SPOTS = np.arange(1, 257) * _GOLDEN % 1
 _HEIGHTS, _ANGLES = (
     np.linspace(-0.95, 0.95, 3 * ANCHORS - 4),
     2 * np.pi * _GOLDEN * np.arange(3 * ANCHORS - 4),
@@ -34,14 +35,23 @@ def anchor_rows(count: int) -> np.ndarray:
     return (_SPOTS * count).astype(np.int64)
 
 
-def point_sketch(anchors: np.ndarray, count: int) -> np.ndarray:
+def point_sketch(anchors: np.ndarray, count: int, middle: np.ndarray | None = None) -> np.ndarray:
     """Of a cloud or video with `count` points, from `ANCHORS` of them that are chosen by their rank."""
     offsets = anchors.astype(np.float64) - anchors[0]
-    offsets -= offsets.mean(0)
+    center = offsets.sum(0) / ANCHORS
+    offsets -= center
     size = np.sqrt(np.square(offsets).sum() / ANCHORS)
     if not 0 < size < np.inf or count < 2 * ANCHORS:  # so few points can agree by chance
         return NO_SKETCH
-    return np.concatenate([offsets.ravel() / size, [count % 1021, count // 1021 % 1021]])
+    # The more points a cloud has, the finer the differences that it was recorded to show.
+    lean = np.zeros(3) if middle is None else (middle - center) * min(count**0.5 / 16, 40)
+    return np.concatenate([offsets.ravel() / size, lean / size, [count % 1021, count // 1021 % 1021]])
+
+
+def cloud_sketch(points: np.ndarray) -> np.ndarray:
+    """The mean of more points tells apart scans from one fixed sensor, whose anchors may all be background."""
+    many = points.take((_MANY_SPOTS * len(points)).astype(np.int64), 0).astype(np.float64)
+    return point_sketch(many[:ANCHORS], len(points), (many - many[0]).sum(0) / len(many))
 
 
 def mesh_sketch(vertices: np.ndarray, triangles: np.ndarray, areas: np.ndarray) -> np.ndarray:
@@ -57,7 +67,7 @@ def mesh_sketch(vertices: np.ndarray, triangles: np.ndarray, areas: np.ndarray) 
     size = reach.mean()
     middle = (high - low) / 2 / size
     measures = np.concatenate([reach / size - 1, middle, [np.log(areas.sum() / size**2) / 4]])
-    return np.concatenate([MESH_GAIN * measures, [-1, -1]])
+    return np.concatenate([MESH_GAIN * measures, [0, 0, 0, -1, -1]])
 
 
 def unordered_hash(rows: np.ndarray) -> int:

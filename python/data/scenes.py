@@ -21,6 +21,7 @@ MAX_COLUMN_POINTS = 65_536  # of a denser column, so many are read
 GRID_BYTES = 2**31  # training keeps the grids of its scenes up to this size, at 4 bytes a point
 CANDIDATES = 256  # points among which a training column's middle is drawn
 MIN_SCENE_POINTS = 8192  # a smaller cloud is always taken whole
+PLAN_CELLS = 12  # along each side of the grid on which a cloud is searched for a ground
 _BLOCK = 2**20
 _ROW = 2**31  # a cell's key is x * _ROW + y
 
@@ -201,7 +202,7 @@ def column_radius(points: np.ndarray, count: int) -> float:
 
 
 def looks_like_a_scene(points: np.ndarray, labels: np.ndarray | None) -> bool:
-    """Whether a cloud is large, and either covers a wide ground plan or has labels too fine to be carried by
+    """Whether a cloud is large, and either has a wide ground or has labels too fine to be carried by
     the thousand points that an object is reduced to."""
     if len(points) < MIN_SCENE_POINTS:
         return False
@@ -210,8 +211,12 @@ def looks_like_a_scene(points: np.ndarray, labels: np.ndarray | None) -> bool:
     low, high = np.percentile(some, [2, 98], axis=0)
     length, width, height = high - low
     if min(length, width) > 1.5 * height:
-        cells = np.histogram2d(some[:, 0], some[:, 1], 12, [(low[0], high[0]), (low[1], high[1])])[0]
-        if (cells > 0).mean() > 0.7:
+        cells = (
+            ((some[:, :2] - low[:2]) / [length, width] * PLAN_CELLS).astype(np.int64).clip(0, PLAN_CELLS - 1)
+        )
+        lowest = np.full((PLAN_CELLS, PLAN_CELLS), np.inf)
+        np.minimum.at(lowest, tuple(cells.T), some[:, 2])
+        if (lowest <= low[2] + 0.8 * height).mean() > 0.6:  # a table top is wide too, but is no ground
             return True
     if labels is None or (labels[rows] >= 0).sum() < MIN_SCENE_POINTS // 2:
         return False

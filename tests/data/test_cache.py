@@ -65,6 +65,13 @@ def test_an_interrupted_build_goes_on_where_it_stopped(folder, parsed, monkeypat
     assert parsed.count("00.npy") == 1
 
 
+def test_a_fault_of_ours_is_neither_blamed_on_a_file_nor_cached(folder, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("pointops.data.formats.reading.make_sample", None)
+        values(folder, skip_bad=True)
+    assert values(folder) == list(range(COUNT))
+
+
 def test_concurrent_runs_share_the_work(folder, parsed):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(values, [folder] * 4)) == [list(range(COUNT))] * 4

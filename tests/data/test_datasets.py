@@ -38,6 +38,19 @@ def test_ragged_files_are_padded_and_far_clouds_keep_their_precision(tmp_path, r
     np.testing.assert_allclose(batch[1], far, atol=1e-8, rtol=0)
 
 
+@pytest.mark.parametrize("place", [0, 20, 40])
+def test_a_row_of_zeros_does_not_cost_georeferenced_points_their_precision(tmp_path, rng, place):
+    points = np.insert(rng.normal(size=(40, 3)) + np.array([5e5, 5.4e6, 100]), place, 0, 0)
+    cached = open_clouds(save(tmp_path / "a.npy", points)).batch(np.arange(1)).points[0]
+    np.testing.assert_allclose(cached, points, atol=1e-6, rtol=0)
+
+
+def test_classes_are_in_natural_order(tmp_path):
+    for name in ("class10", "class2", "Class3"):
+        save(tmp_path / name / "a.npy", np.eye(3))
+    assert open_clouds(tmp_path).classes == ["class2", "Class3", "class10"]
+
+
 def test_a_cloud_has_the_same_id_in_any_file(tmp_path, rng):
     data = rng.normal(size=(3, 20, 3)).astype(np.float32)
     write_hdf5(tmp_path / "a.h5", data)

@@ -6,6 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 from pointops.data.synthetic.motions import write_motions
+from pointops.data.synthetic.scenes import write_scenes
 from pointops.data.synthetic.shapes import write_shapes
 from pointops.training import finetune, pretrain
 
@@ -31,6 +32,12 @@ MICRO_VIDEO = {key: value for key, value in MICRO.items() if key != "model"} | {
     "clips": {"frames": 8, "step": 8},
 }
 POINTCMP = {"segments": 2, "dim": 8, "depth": 1, "heads": 2, "decoder_width": 8}
+SCENES = MICRO | {
+    "point_labels": "label",
+    "ignore_labels": [0],
+    "scenes": {"points": 1024},
+    "segment": {"hidden": 16, "queries": 64},
+}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,10 +49,12 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    """48 training and 40 test clouds in 8 classes. Beside them lie 24 and 12 videos in 6, as `motions`."""
+    """48 training and 40 test clouds in 8 classes. Beside them lie 24 and 12 videos in 6, as `motions`,
+    and 4 and 2 labelled `scenes`."""
     folder = tmp_path_factory.mktemp("data") / "shapes"
     write_shapes(folder, train=6, test=5)
     write_motions(folder.with_name("motions"), train=4, test=2)
+    write_scenes(folder.with_name("scenes"), train=4, test=2, points=9000)
     return folder
 
 

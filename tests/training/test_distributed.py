@@ -63,6 +63,7 @@ def test_inference_counts_each_sample_once(shapes, encoder, folder, ranks):
     for rank in ranks:
         assert rank["scores"] == evaluate(folder / "unfreezing", shapes, votes=2)
         assert rank["video scores"] == evaluate(folder / "video", shapes.with_name("motions"))
+        assert rank["scene scores"] == evaluate(folder / "scenes", shapes.with_name("scenes"))
         assert_close(rank["features"], torch.from_numpy(embed(encoder, shapes)["features"]))
 
 

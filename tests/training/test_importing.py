@@ -55,25 +55,52 @@ def test_a_pretrained_checkpoint_computes_the_same(convert, shapes, tmp_path, pr
     ).encoder.backbone.config.skip_origin
 
 
-@pytest.mark.parametrize(("project", "parts"), [("pointmae", 2), ("exppoint", 1), ("exppoint", 3)])
-def test_a_fine_tuned_checkpoint_computes_the_same(convert, project, parts):
-    point_mae = project == "pointmae"
-    plain, head = plain_mae(point_mae).eval(), plain_head(16 * parts, 40, point_mae)
+POOLINGS = ["cls", "max", "mean", "cls+max", "cls+mean", "max+mean", "cls+max+mean"]
+
+
+@pytest.mark.parametrize(
+    ("project", "pooling"), [("pointmae", "cls+max"), *(("exppoint", each) for each in POOLINGS)]
+)
+def test_a_fine_tuned_checkpoint_computes_the_same(convert, project, pooling):
+    point_mae, parts = project == "pointmae", pooling.split("+")
+    plain, head = plain_mae(point_mae).eval(), plain_head(16 * len(parts), 40, point_mae)
     token, position = torch.randn(1, 1, 16), torch.randn(1, 1, 16) * point_mae
     if point_mae:
         model = load(convert(pointmae_checkpoint(plain, head, token, position), "pointmae-modelnet40"))
     else:
-        model = load(convert(exppoint_checkpoint(plain, head, token), "modelnet40"))
+        content = exppoint_checkpoint(plain, head, token if "cls" in parts else None)
+        flags = {
+            "use_cls_token": "cls" in parts,
+            "use_max_pooling": "max" in parts,
+            "use_mean_pooling": "mean" in parts,
+        }
+        model = load(convert(content | {"cfg": {"network": flags}}, "modelnet40"))
 
     points, stack = hollow_clouds(), plain.MAE_encoder
     centers, offsets = released_patches(points)
+    size = 9 if "cls" in parts else 8
     tokens = stack.blocks(
-        torch.cat([stack.point_encoder(offsets), token.expand(3, 1, 16)], 1),
-        torch.cat([stack.pos_embedding(centers), position.expand(3, 1, 16)], 1),
+        torch.cat([stack.point_encoder(offsets), token.expand(3, 1, 16)], 1)[:, :size],
+        torch.cat([stack.pos_embedding(centers), position.expand(3, 1, 16)], 1)[:, :size],
     )
-    pooled = [tokens[:, -1], tokens[:, :-1].amax(1), tokens[:, :-1].mean(1)]
-    assert_close(model(points), head(torch.cat(pooled[:parts], 1)), atol=1e-4, rtol=1e-4)
+    pooled = {"cls": tokens[:, -1], "max": tokens[:, :8].amax(1), "mean": tokens[:, :8].mean(1)}
+    assert_close(model(points), head(torch.cat([pooled[part] for part in parts], 1)), atol=1e-4, rtol=1e-4)
     assert model.classes[15] == "flower_pot"
+
+
+def test_the_files_own_settings_give_patch_counts_and_doubt_is_refused(tmp_path):
+    content = exppoint_checkpoint(plain_mae(), plain_head(32, 40, False), torch.randn(1, 1, 16))
+    settings = {"group_devider": {"num_group": 128, "group_size": 8}, "mae_encoder": {"num_heads": 2}}
+    torch.save(content | {"cfg": {"network": settings}}, tmp_path / "a.pt")
+    size = {"model": {"width": 16, "patch_width": 4}}
+    (tmp_path / "size.yaml").write_text(yaml.safe_dump(size))
+    options = {"preset": "modelnet40", "config": tmp_path / "size.yaml"}
+    with pytest.raises(ValueError, match=r"set head\.pooling in --config to cls\+max or cls\+mean"):
+        import_checkpoint(tmp_path / "a.pt", tmp_path / "run", **options)
+    (tmp_path / "size.yaml").write_text(yaml.safe_dump(size | {"head": {"pooling": "cls+mean"}}))
+    encoder = load(import_checkpoint(tmp_path / "a.pt", tmp_path / "run", **options)).encoder
+    config = encoder.backbone.config
+    assert (encoder.pooling, config.num_patches, config.patch_size, config.heads) == ("cls+mean", 128, 8, 2)
 
 
 def test_class_names_come_from_a_file_when_the_presets_do_not_fit(convert, tmp_path):

@@ -38,5 +38,6 @@ if __name__ == "__main__":
         resume(folder / f"{kind}-resumed")
     results["scores"] = evaluate(folder / "unfreezing", data, votes=2)
     results["video scores"] = evaluate(folder / "video", data.with_name("motions"))
+    results["scene scores"] = evaluate(folder / "scenes", data.with_name("scenes"))
     results["features"] = torch.from_numpy(embed(encoder, data)["features"])
     torch.save(results, folder / f"rank{rank}.pt")

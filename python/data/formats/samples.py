@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import DataConfig, option
-from ..identity import NO_SKETCH, anchor_rows, mesh_sketch, point_sketch
+from ..identity import NO_SKETCH, cloud_sketch, mesh_sketch
 from . import meshes
 from .fields import as_float32, common_name, field_columns, field_values, find, stored_values, unit_color
 from .geometry import Geometry, as_float, finite_rows
@@ -87,7 +87,7 @@ def _sketch(points: np.ndarray, surface: meshes.Surface | None) -> np.ndarray:
     with np.errstate(all="ignore"):  # coordinates so large that they overflow are refused later
         if surface is not None:
             return mesh_sketch(surface.vertices, surface.triangles, surface.areas)
-        return point_sketch(points[anchor_rows(len(points))], len(points)) if len(points) else NO_SKETCH
+        return cloud_sketch(points) if len(points) else NO_SKETCH
 
 
 def _require(geometry: Geometry, name: str, fields: tuple[str, ...], what: str) -> None:

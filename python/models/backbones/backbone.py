@@ -45,7 +45,7 @@ class Backbone(nn.Module, ABC):
 
     def named_layers(self) -> dict[str, str]:
         """The layers that analyses compare, first to last: a title, and a name as for `analysis.capture`."""
-        return {name: name for name, _ in self.named_children()}
+        return {"tokens": ":1"}  # the second part of its own output
 
     def layer_tokens(self, output: Tensor) -> Tensor:
         """A named layer's output without any CLS token."""
