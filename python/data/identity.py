@@ -22,6 +22,8 @@ _BLOCK = 2048  # vertices whose projections stay in the processor's cache
 _GOLDEN = (5**0.5 - 1) / 2
 _SPOTS = np.arange(1, ANCHORS + 1) * _GOLDEN % 1  # in no step with the rows of an organised scan
 _MANY_SPOTS = np.arange(1, 257) * _GOLDEN % 1
+_SIGNS = np.random.RandomState(0).permutation(np.repeat([-0.2, 0.2], 128))  # this generator never changes
+_NO_DETAIL = np.zeros(3)
 _HEIGHTS, _ANGLES = (
     np.linspace(-0.95, 0.95, 3 * ANCHORS - 4),
     2 * np.pi * _GOLDEN * np.arange(3 * ANCHORS - 4),
@@ -35,23 +37,24 @@ def anchor_rows(count: int) -> np.ndarray:
     return (_SPOTS * count).astype(np.int64)
 
 
-def point_sketch(anchors: np.ndarray, count: int, middle: np.ndarray | None = None) -> np.ndarray:
+def point_sketch(anchors: np.ndarray, count: int, detail: np.ndarray = _NO_DETAIL) -> np.ndarray:
     """Of a cloud or video with `count` points, from `ANCHORS` of them that are chosen by their rank."""
     offsets = anchors.astype(np.float64) - anchors[0]
-    center = offsets.sum(0) / ANCHORS
-    offsets -= center
+    offsets -= offsets.sum(0) / ANCHORS
     size = np.sqrt(np.square(offsets).sum() / ANCHORS)
     if not 0 < size < np.inf or count < 2 * ANCHORS:  # so few points can agree by chance
         return NO_SKETCH
-    # The more points a cloud has, the finer the differences that it was recorded to show.
-    lean = np.zeros(3) if middle is None else (middle - center) * min(count**0.5 / 16, 40)
-    return np.concatenate([offsets.ravel() / size, lean / size, [count % 1021, count // 1021 % 1021]])
+    lengths = np.concatenate([offsets.ravel(), detail]) / size
+    return np.concatenate([lengths.clip(-1e4, 1e4), [count % 1021, count // 1021 % 1021]])
 
 
 def cloud_sketch(points: np.ndarray) -> np.ndarray:
-    """The mean of more points tells apart scans from one fixed sensor, whose anchors may all be background."""
+    """All anchors of a fixed sensor's scans may be background, so a sum of many more points joins them.
+
+    Its signs are random, so that rounding errors cancel where a real difference does not.
+    """
     many = points.take((_MANY_SPOTS * len(points)).astype(np.int64), 0).astype(np.float64)
-    return point_sketch(many[:ANCHORS], len(points), (many - many[0]).sum(0) / len(many))
+    return point_sketch(many[:ANCHORS], len(points), _SIGNS @ (many - many[0]))
 
 
 def mesh_sketch(vertices: np.ndarray, triangles: np.ndarray, areas: np.ndarray) -> np.ndarray:

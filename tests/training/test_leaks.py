@@ -109,4 +109,4 @@ def test_different_scans_from_one_fixed_sensor_are_no_copies(tmp_path, rng):
         x, y = rng.uniform(-0.2, 0.2, 2)
         depth = np.where(np.hypot(columns - x, rows - y) < 0.1, rng.uniform(0.5, 0.9), 1.0)
         save(tmp_path / f"{number}.npy", np.stack([columns * depth, rows * depth, depth], -1).reshape(-1, 3))
-    assert inspect(tmp_path)["duplicates"] <= 1
+    assert inspect(tmp_path)["duplicates"] == 0
