@@ -43,15 +43,19 @@ FIELDS_OF(Workspace::Sorted, FIELD(keys), FIELD(order))
 FIELDS_OF(FpsArgs, FIELD(points), FIELD(k), FIELD(start), FIELD(starts), FIELD(counts), FIELD(idx))
 FIELDS_OF(SearchArgs, FIELD(query), FIELD(points), FIELD(pairing), FIELD(k), FIELD(radius2), FIELD(by_index),
           FIELD(pad_first), FIELD(idx), FIELD(dist2))
+FIELDS_OF(SearchBackwardArgs, FIELD(slots), FIELD(dim), FIELD(query), FIELD(points), FIELD(grad),
+          FIELD(grad_query), FIELD(grad_points))
 FIELDS_OF(GatherArgs, FIELD(slots), FIELD(values), FIELD(row_bytes), FIELD(fill), FIELD(element_bytes),
           FIELD(out))
 FIELDS_OF(GroupArgs, FIELD(slots), FIELD(dim), FIELD(channels), FIELD(points), FIELD(centers),
           FIELD(features), FIELD(out))
 FIELDS_OF(GroupBackwardArgs, FIELD(slots), FIELD(dim), FIELD(channels), FIELD(grad), FIELD(grad_points),
           FIELD(grad_centers), FIELD(grad_features))
+FIELDS_OF(PatchifyBackwardArgs, FIELD(slots), FIELD(dim), FIELD(picks), FIELD(grad_centers),
+          FIELD(grad_offsets), FIELD(grad_points))
 FIELDS_OF(ChamferArgs, FIELD(x), FIELD(y), FIELD(squared), FIELD(loss), FIELD(x_nearest), FIELD(y_nearest))
-FIELDS_OF(ChamferBackwardArgs, FIELD(x), FIELD(y), FIELD(squared), FIELD(grad), FIELD(x_nearest),
-          FIELD(y_nearest), FIELD(grad_x), FIELD(grad_y))
+FIELDS_OF(ChamferBackwardArgs, FIELD(x), FIELD(y), FIELD(squared), FIELD(reduced), FIELD(divisor),
+          FIELD(grad), FIELD(x_nearest), FIELD(y_nearest), FIELD(grad_x), FIELD(grad_y))
 FIELDS_OF(InterpolateArgs, FIELD(slots), FIELD(channels), FIELD(power), FIELD(eps), FIELD(dist2),
           FIELD(features), FIELD(out))
 FIELDS_OF(InterpolateBackwardArgs, FIELD(forward), FIELD(grad), FIELD(grad_dist2), FIELD(grad_features))

@@ -19,11 +19,18 @@ from ._views import (
     reals,
 )
 
+_REDUCTIONS = ("mean", "sum", "none")
 _RAGGED = "Tensor? x_lengths, Tensor? x_ptr, Tensor? y_lengths, Tensor? y_ptr"
 
 
-def _pair(x: Tensor, y: Tensor, *ragged: Tensor | None) -> tuple[Clouds, Clouds]:
-    x_lengths, x_ptr, y_lengths, y_ptr = ragged
+def _pair(
+    x: Tensor,
+    y: Tensor,
+    x_lengths: Tensor | None,
+    x_ptr: Tensor | None,
+    y_lengths: Tensor | None,
+    y_ptr: Tensor | None,
+) -> tuple[Clouds, Clouds]:
     dtype = compute_type(x, y)
     xs = clouds("x", reals("x", x, dtype, x), x_lengths, x_ptr, "x_")
     ys = clouds("y", reals("y", y, dtype, x), y_lengths, y_ptr, "y_")
@@ -32,13 +39,24 @@ def _pair(x: Tensor, y: Tensor, *ragged: Tensor | None) -> tuple[Clouds, Clouds]
 
 
 def _run(
-    launch: Launch, x: Tensor, y: Tensor, squared: bool, *ragged: Tensor | None
+    launch: Launch,
+    x: Tensor,
+    y: Tensor,
+    squared: bool,
+    x_lengths: Tensor | None,
+    x_ptr: Tensor | None,
+    y_lengths: Tensor | None,
+    y_ptr: Tensor | None,
+    reduction: str = "none",
 ) -> tuple[Tensor, Tensor, Tensor]:
-    xs, ys = _pair(x, y, *ragged)
+    check_choice("reduction", reduction, _REDUCTIONS)
+    xs, ys = _pair(x, y, x_lengths, x_ptr, y_lengths, y_ptr)
     loss = xs["data"].new_empty(xs["count"])
     x_nearest = x.new_empty(x.shape[:-1], dtype=torch.int64)
     y_nearest = x_nearest.new_empty(y.shape[:-1])
     launch("chamfer", loss, x=xs, y=ys, squared=squared, loss=loss, x_nearest=x_nearest, y_nearest=y_nearest)
+    if reduction != "none":
+        loss = loss.mean() if reduction == "mean" else loss.sum()
     return loss, x_nearest, y_nearest
 
 
@@ -52,10 +70,16 @@ def _run_backward(
     squared: bool,
     want_x: bool,
     want_y: bool,
-    *ragged: Tensor | None,
+    x_lengths: Tensor | None,
+    x_ptr: Tensor | None,
+    y_lengths: Tensor | None,
+    y_ptr: Tensor | None,
+    reduction: str = "none",
 ) -> tuple[Tensor, Tensor]:
-    xs, ys = _pair(x, y, *ragged)
-    check_shape("grad", grad, (xs["count"],))
+    check_choice("reduction", reduction, _REDUCTIONS)
+    xs, ys = _pair(x, y, x_lengths, x_ptr, y_lengths, y_ptr)
+    reduced = reduction != "none"
+    check_shape("grad", grad, () if reduced else (xs["count"],))
     grad = reals("grad", grad, xs["data"].dtype, x)
     x_nearest = integers("x_nearest", x_nearest, x, x.shape[:-1])
     y_nearest = integers("y_nearest", y_nearest, x, y.shape[:-1])
@@ -66,6 +90,8 @@ def _run_backward(
         x=xs,
         y=ys,
         squared=squared,
+        reduced=reduced,
+        divisor=xs["count"] if reduction == "mean" else 1,
         grad=grad,
         x_nearest=x_nearest,
         y_nearest=y_nearest,
@@ -77,23 +103,25 @@ def _run_backward(
 
 _backward = define_backward(
     "chamfer_distance_backward(Tensor grad, Tensor x, Tensor y, Tensor x_nearest, Tensor y_nearest, "
-    f"bool squared, bool want_x, bool want_y, {_RAGGED}) -> (Tensor, Tensor)",
+    f"bool squared, bool want_x, bool want_y, {_RAGGED}, str reduction='none') -> (Tensor, Tensor)",
     _run_backward,
 )
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, y, ctx.squared, *ragged = inputs
+    x, y, ctx.squared, *ragged = inputs[:7]
+    ctx.reduction = inputs[7] if len(inputs) > 7 else "none"  # the dispatcher drops a default
     ctx.save_for_backward(x, y, *output[1:], *ragged)
 
 
 def _differentiate(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor, Tensor]:
     saved = ctx.saved_tensors
-    return _backward(grad, *saved[:4], ctx.squared, *ctx.needs_input_grad[:2], *saved[4:])
+    return _backward(grad, *saved[:4], ctx.squared, *ctx.needs_input_grad[:2], *saved[4:], ctx.reduction)
 
 
 _op = define_differentiable(
-    f"chamfer_distance(Tensor x, Tensor y, bool squared, {_RAGGED}) -> (Tensor, Tensor, Tensor)",
+    f"chamfer_distance(Tensor x, Tensor y, bool squared, {_RAGGED}, str reduction='none') "
+    "-> (Tensor, Tensor, Tensor)",
     _run,
     _save,
     _differentiate,
@@ -123,8 +151,4 @@ def chamfer_distance(
     """
     if needs_reference(x=x, y=y):
         return run_reference(chamfer_distance, locals())
-    check_choice("reduction", reduction, ("mean", "sum", "none"))
-    loss = _op(x, y, squared, x_lengths, x_ptr, y_lengths, y_ptr)[0]
-    if reduction == "none":
-        return loss
-    return loss.mean() if reduction == "mean" else loss.sum()
+    return _op(x, y, squared, x_lengths, x_ptr, y_lengths, y_ptr, reduction)[0]

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from ._library import define_backward, define_differentiable, needs_reference, run_reference
 from ._native import MAX_CLOUD_SIZE, Launch
-from ._search import RAGGED, dist2_gradients, query_and_points, search
+from ._search import RAGGED, launch_backward, neighbor_slots, query_and_points, search
 from ._views import (
+    Slots,
     cast,
     check_count,
-    check_layout,
     check_rows,
     check_shape,
     compute_type,
@@ -24,18 +24,18 @@ from ._views import (
 _LARGEST = torch.finfo(torch.float32).max
 
 
-def _describe(features: Tensor, idx: Tensor, dist2: Tensor, power: float, eps: float) -> dict[str, Any]:
+def _describe(features: Tensor, view: Slots, dist2: Tensor, power: float, eps: float) -> dict[str, Any]:
     """The kernel's arguments but ``out``."""
     if not 0 <= power <= _LARGEST:
         raise ValueError(f"power must be between 0 and {_LARGEST:.2g}, got {power}")
     if not 0 <= eps <= _LARGEST:
         raise ValueError(f"eps must be between 0 and {_LARGEST:.2g}, got {eps}")
     dtype = compute_type(features, dist2)
+    idx = view["idx"]
     features = reals("features", features, dtype, idx)
-    *source, channels = features.shape
     return {
-        "slots": slots(idx, source, None, idx),
-        "channels": channels,
+        "slots": view,
+        "channels": features.shape[-1],
         "power": power,
         "eps": eps,
         "dist2": reals("dist2", dist2, dtype, idx),
@@ -60,7 +60,7 @@ def _run(
     check_count("k", k)
     check_rows("features", features, points)
     dist2, idx = search(launch, queries, source, k)
-    fields = _describe(features, idx, dist2, power, eps)
+    fields = _describe(features, slots(idx, points.shape[:-1], None, idx), dist2, power, eps)
     out = fields["features"].new_empty((*query.shape[:-1], features.shape[-1]))
     launch("interpolate", out, **fields, out=out)
     return cast(out, features.dtype), idx, dist2
@@ -69,22 +69,24 @@ def _run(
 def _run_backward(
     launch: Launch,
     grad: Tensor,
+    query: Tensor,
+    points: Tensor,
     features: Tensor,
     idx: Tensor,
     dist2: Tensor,
     power: float,
-    want_dist2: bool,
+    eps: float,
+    want_query: bool,
+    want_points: bool,
     want_features: bool,
-    eps: float = 0.0,
-) -> tuple[Tensor, Tensor]:
-    check_layout("features", features, "C")
-    if idx.dim() != features.dim():
-        raise ValueError(f"idx must have {features.dim()} dimensions, got shape {tuple(idx.shape)}")
+) -> tuple[Tensor, Tensor, Tensor]:
+    view = neighbor_slots(query, points, idx)
+    check_rows("features", features, points)
     check_shape("dist2", dist2, idx.shape)
     check_shape("grad", grad, (*idx.shape[:-1], features.shape[-1]))
-    fields = _describe(features, idx, dist2, power, eps)
+    fields = _describe(features, view, dist2, power, eps)
     grad = reals("grad", grad, fields["features"].dtype, idx)
-    grad_dist2 = optional_output(want_dist2, grad, idx.shape)
+    grad_dist2 = optional_output(want_query or want_points, grad, idx.shape)
     grad_features = optional_output(want_features, grad, features.shape)
     launch(
         "interpolate_backward",
@@ -94,36 +96,26 @@ def _run_backward(
         grad_dist2=grad_dist2,
         grad_features=grad_features,
     )
-    return grad_dist2, grad_features
+    return *launch_backward(launch, grad_dist2, query, points, view, want_query, want_points), grad_features
 
 
 _backward = define_backward(
-    "interpolate_backward(Tensor grad, Tensor features, Tensor idx, Tensor dist2, float power, "
-    "bool want_dist2, bool want_features, float eps=0.0) -> (Tensor, Tensor)",
+    "interpolate_backward(Tensor grad, Tensor query, Tensor points, Tensor features, Tensor idx, "
+    "Tensor dist2, float power, float eps, bool want_query, bool want_points, bool want_features) "
+    "-> (Tensor, Tensor, Tensor)",
     _run_backward,
 )
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.mark_non_differentiable(output[2])  # dist2 is returned only to be saved
     ctx.save_for_backward(*inputs[:3], *output[1:])
     ctx.power = inputs[4]
     ctx.eps = inputs[9] if len(inputs) > 9 else 0.0  # the dispatcher drops an argument that has its default
 
 
-def _differentiate(ctx: Any, grad: Any, _: None, grad_of_dist2: Tensor | None) -> tuple[Tensor | None, ...]:
-    """``dist2`` stays a differentiable output, so that the backward op is known to depend on positions."""
-    query, points, features, idx, dist2 = ctx.saved_tensors
-    needed = ctx.needs_input_grad
-    moves = needed[0] or needed[1]
-    grad_dist2, grad_features = grad_of_dist2, None
-    if grad is not None:
-        through_weights, grad_features = _backward(
-            grad, features, idx, dist2, ctx.power, moves, needed[2], ctx.eps
-        )
-        grad_dist2 = through_weights if grad_dist2 is None or not moves else grad_dist2 + through_weights
-    if not moves or grad_dist2 is None:
-        return None, None, grad_features
-    return *dist2_gradients(grad_dist2, query, points, idx, needed), grad_features
+def _differentiate(ctx: Any, grad: Tensor, *_: None) -> tuple[Tensor, Tensor, Tensor]:
+    return _backward(grad, *ctx.saved_tensors, ctx.power, ctx.eps, *ctx.needs_input_grad[:3])
 
 
 _op = define_differentiable(

@@ -75,9 +75,13 @@ def define_differentiable(
         return output
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        leading = differentiate(ctx, *grads) if any(grad is not None for grad in grads) else ()
         needed = ctx.needs_input_grad
-        return tuple(leading[i] if i < len(leading) and need else None for i, need in enumerate(needed))
+        result: list[Tensor | None] = [None] * len(needed)
+        if grads[0] is not None or any(grad is not None for grad in grads):  # the first test is far cheaper
+            for position, grad in enumerate(differentiate(ctx, *grads)):
+                if needed[position]:
+                    result[position] = grad
+        return tuple(result)
 
     def jvp(ctx: Any, *tangents: Any) -> None:
         raise NotImplementedError(f"pointops.{name} has no forward-mode derivative; use reverse mode")

@@ -1,16 +1,30 @@
 """Sampling, neighbour search and centring in one call."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._fps import sample, split_start
 from ._gather import gather_gradient, take_points
 from ._group import group_backward
-from ._library import define_differentiable, needs_reference, run_reference
+from ._library import define_backward, define_differentiable, needs_reference, run_reference
 from ._native import Launch
-from ._views import ONE_TO_ONE, cast, check_count, clouds, compute_type, padded_clouds, plain_slots, reals
+from ._views import (
+    ONE_TO_ONE,
+    cast,
+    check_count,
+    check_shape,
+    clouds,
+    compute_type,
+    integers,
+    padded_clouds,
+    plain_slots,
+    reals,
+    slots,
+)
 from .results import Patches
 
 
@@ -65,6 +79,46 @@ def _run(
     return cast(centers, points.dtype), cast(offsets, points.dtype), idx, picks
 
 
+def _run_backward(
+    launch: Launch,
+    grad_centers: Tensor | None,
+    grad_offsets: Tensor,
+    idx: Tensor,
+    picks: Tensor,
+    source: Sequence[int],
+) -> Tensor:
+    shape = grad_offsets.shape
+    if len(shape) != 4:
+        raise ValueError(f"grad_offsets must have shape (B, G, S, D), got {tuple(shape)}")
+    batch, patches, size, dim = shape
+    check_shape("idx", idx, (batch, patches, size))
+    dtype = compute_type(grad_centers, grad_offsets)
+    grad_offsets = reals("grad_offsets", grad_offsets, dtype, idx)
+    if grad_centers is not None:
+        check_shape("grad_centers", grad_centers, (batch, patches, dim))
+        grad_centers = reals("grad_centers", grad_centers, dtype, idx)
+    view = slots(idx, source, None, idx)
+    grad_points = grad_offsets.new_empty((*source, dim))
+    launch(
+        "patchify_backward",
+        grad_points,
+        slots=view,
+        dim=dim,
+        picks=integers("picks", picks, idx, (batch, patches)),
+        grad_centers=grad_centers,
+        grad_offsets=grad_offsets,
+        grad_points=grad_points,
+    )
+    return grad_points
+
+
+_backward = define_backward(
+    "patchify_backward(Tensor? grad_centers, Tensor grad_offsets, Tensor idx, Tensor picks, SymInt[] source) "
+    "-> Tensor",
+    _run_backward,
+)
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.save_for_backward(*output[2:])
     ctx.shape = inputs[0].shape
@@ -75,6 +129,9 @@ def _differentiate(ctx: Any, grad_centers: Any, grad_offsets: Tensor | None, *_:
     source, dim = ctx.shape[:-1], ctx.shape[-1]
     if grad_offsets is None:
         return (gather_gradient(grad_centers, picks, source),)
+    if not torch.is_grad_enabled():
+        return (_backward(grad_centers, grad_offsets, idx, picks, source),)
+    # This pass is itself being recorded, so it is built from ops that can be differentiated again.
     grad_points, to_centers, _none = group_backward(grad_offsets, idx, None, source, dim, True, True, False)
     if grad_centers is not None:
         to_centers = to_centers + grad_centers

@@ -7,8 +7,21 @@ import torch
 from torch import Tensor
 
 from ._group import group, group_backward
+from ._library import define_backward
 from ._native import Launch
-from ._views import ONE_TO_ONE, Clouds, check_pair, clouds, compute_type, reals
+from ._views import (
+    ONE_TO_ONE,
+    Clouds,
+    Slots,
+    check_layout,
+    check_pair,
+    check_shape,
+    clouds,
+    compute_type,
+    optional_output,
+    reals,
+    slots,
+)
 
 RAGGED = "Tensor? lengths, Tensor? ptr, Tensor? query_lengths, Tensor? query_ptr"
 
@@ -56,10 +69,72 @@ def search(
     return dist2, idx
 
 
+def neighbor_slots(query: Tensor, points: Tensor, idx: Tensor) -> Slots:
+    """Describes ``idx``, which must have the shape that a search of ``points`` for ``query`` gives."""
+    check_layout("points", points)
+    shape, idx_shape = points.shape, idx.shape
+    if len(idx_shape) != len(shape):
+        raise ValueError(f"idx must have {len(shape)} dimensions, got shape {tuple(idx_shape)}")
+    check_shape("query", query, (*idx_shape[:-1], shape[-1]))
+    return slots(idx, shape[:-1], None, points)
+
+
+def launch_backward(
+    launch: Launch,
+    grad: Tensor,
+    query: Tensor,
+    points: Tensor,
+    view: Slots,
+    want_query: bool,
+    want_points: bool,
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the query and the points, from a checked ``grad`` of ``dist2``."""
+    grad_query = optional_output(want_query, grad, query.shape)
+    grad_points = optional_output(want_points, grad, points.shape)
+    if want_query or want_points:
+        launch(
+            "search_backward",
+            grad,
+            slots=view,
+            dim=points.shape[-1],
+            query=reals("query", query, grad.dtype, grad),
+            points=reals("points", points, grad.dtype, grad),
+            grad=grad,
+            grad_query=grad_query,
+            grad_points=grad_points,
+        )
+    return grad_query, grad_points
+
+
+def _run_backward(
+    launch: Launch,
+    grad: Tensor,
+    query: Tensor,
+    points: Tensor,
+    idx: Tensor,
+    want_query: bool,
+    want_points: bool,
+) -> tuple[Tensor, Tensor]:
+    view = neighbor_slots(query, points, idx)
+    check_shape("grad", grad, idx.shape)
+    grad = reals("grad", grad, compute_type(grad, query, points), points)
+    return launch_backward(launch, grad, query, points, view, want_query, want_points)
+
+
+_backward = define_backward(
+    "search_backward(Tensor grad, Tensor query, Tensor points, Tensor idx, bool want_query, "
+    "bool want_points) -> (Tensor, Tensor)",
+    _run_backward,
+)
+
+
 def dist2_gradients(
     grad: Tensor, query: Tensor, points: Tensor, idx: Tensor, needed: tuple[bool, ...]
 ) -> tuple[Tensor, Tensor]:
-    """The gradients of the query and the points. Built from linear ops, so it can be differentiated again."""
+    """The gradients of the query and the points."""
+    if not torch.is_grad_enabled():
+        return _backward(grad, query, points, idx, needed[0], needed[1])
+    # This pass is itself being recorded, so it is built from ops that can be differentiated again.
     weighted = group(points.to(grad.dtype), idx, query) * (2 * grad).unsqueeze(-1)
     grad_points, grad_query, _ = group_backward(
         weighted, idx, None, points.shape[:-1], points.shape[-1], needed[1], needed[0], False

@@ -60,6 +60,17 @@ struct SearchArgs {
   void* dist2;   // the same shape, or null
 };
 
+// The gradients of the squared distances from queries to their neighbours. The pairing has no frames.
+struct SearchBackwardArgs {
+  Slots slots;
+  int64_t dim;
+  const void* query;   // (count, queries, dim)
+  const void* points;  // (sources, rows, dim)
+  const void* grad;    // (slots)
+  void* grad_query;    // null when not wanted
+  void* grad_points;
+};
+
 // Copies rows of any type.
 struct GatherArgs {
   Slots slots;
@@ -92,6 +103,16 @@ struct GroupBackwardArgs {
   void* grad_features;
 };
 
+// The backward pass of grouping points around centres that were picked from them. The pairing has no frames.
+struct PatchifyBackwardArgs {
+  Slots slots;
+  int64_t dim;
+  const int64_t* picks;      // (count, queries): each centre's index, or -1
+  const void* grad_centers;  // (count, queries, dim), or null for zeros
+  const void* grad_offsets;  // (slots, dim)
+  void* grad_points;
+};
+
 // A pair with an empty cloud or a non-finite point has a NaN loss, and -1 for all its nearest points.
 struct ChamferArgs {
   Clouds x;
@@ -106,11 +127,18 @@ struct ChamferBackwardArgs {
   Clouds x;
   Clouds y;
   bool squared;
-  const void* grad;  // (count)
+  bool reduced;  // to one loss: the sum of the pairs' losses over `divisor`
+  int64_t divisor;
+  const void* grad;  // (count), or one value if reduced
   const int64_t* x_nearest;
   const int64_t* y_nearest;
   void* grad_x;  // null when not wanted
   void* grad_y;
+
+  template <class T>
+  POINTOPS_INLINE T grad_of_pair(int64_t b) const {
+    return static_cast<const T*>(grad)[reduced ? 0 : b] / divisor;
+  }
 };
 
 // The inverse-distance mean of each query's neighbours. They come nearest first, and the pairing has no
@@ -160,9 +188,11 @@ struct TubeAggregateBackwardArgs {
 #define POINTOPS_KERNELS(X)                        \
   X(fps, FpsArgs)                                  \
   X(search, SearchArgs)                            \
+  X(search_backward, SearchBackwardArgs)           \
   X(gather, GatherArgs)                            \
   X(group, GroupArgs)                              \
   X(group_backward, GroupBackwardArgs)             \
+  X(patchify_backward, PatchifyBackwardArgs)       \
   X(chamfer, ChamferArgs)                          \
   X(chamfer_backward, ChamferBackwardArgs)         \
   X(interpolate, InterpolateArgs)                  \

@@ -149,7 +149,7 @@ void backward(const Context& context, const ChamferBackwardArgs& args, Dim dim) 
       const bool is_x = args.grad_x && task % sides == 0;
       const Clouds &own = is_x ? x : y, &other = is_x ? y : x;
       T* const out = static_cast<T*>(is_x ? args.grad_x : args.grad_y) + own.start(b) * dim;
-      const T grad = static_cast<const T*>(args.grad)[b];
+      const T grad = args.grad_of_pair<T>(b);
       std::fill_n(out, own.capacity(b) * dim, T(0));
       add_gradients<T>(own, other, b, dim, is_x ? args.x_nearest : args.y_nearest, grad, args.squared, out,
                        nullptr);

@@ -74,6 +74,36 @@ void backward(const Context& context, const GroupBackwardArgs& args, Dim dim) {
                });
 }
 
+// A centre moves with the point that it was picked from, and moves each of its offsets the other way.
+template <class T, class Dim>
+void backward_of_patches(const Context& context, const PatchifyBackwardArgs& args, Dim dim) {
+  const Slots& slots = args.slots;
+  const int64_t k = slots.k, rows = slots.rows;
+  const T* const grad_centers = static_cast<const T*>(args.grad_centers);
+  const T* const grad_offsets = static_cast<const T*>(args.grad_offsets);
+  expect_writes(args.grad_points, slots.sources * rows * dim * sizeof(T));
+  const Readers readers(slots);
+  for_each_share(context, slots, dim, [&](const Share share) {
+    T* const out = share.clear<T>(args.grad_points, rows, dim);
+    readers.for_each_list(share.source, [&](const List& list) POINTOPS_LAMBDA {
+      const int64_t* const idx = slots.idx + list.slot;
+      const T* const offsets = grad_offsets + list.slot * dim;
+      for (int64_t j = 0; j < k; ++j) {
+        if (present(idx[j], rows) && share.owns(idx[j])) add_row(out + idx[j] * dim, offsets + j * dim, dim);
+      }
+      const int64_t pick = args.picks[list.center];
+      if (!present(pick, rows) || !share.owns(pick)) return;
+      for (int64_t d = 0; d < dim; ++d) {
+        T sum = grad_centers ? grad_centers[list.center * dim + d] : 0;
+        for (int64_t j = 0; j < k; ++j) {
+          if (idx[j] >= 0) sum -= offsets[j * dim + d];
+        }
+        out[pick * dim + d] += sum;
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void group(const Context& context, const GroupArgs& args) {
@@ -91,6 +121,11 @@ void group_backward(const Context& context, const GroupBackwardArgs& given) {
   }
   with_type_and_dim(context, args.dim,
                     [&](auto zero, auto dim) { backward<decltype(zero)>(context, args, dim); });
+}
+
+void patchify_backward(const Context& context, const PatchifyBackwardArgs& args) {
+  with_type_and_dim(context, args.dim,
+                    [&](auto zero, auto dim) { backward_of_patches<decltype(zero)>(context, args, dim); });
 }
 
 }  // namespace pointops::cpu::POINTOPS_ISA

@@ -143,11 +143,10 @@ void search_and_sum(const Context& context, const ChamferArgs& args) {
 // The gradient of each point's term at its nearest point. At the point itself it is the opposite.
 template <class T>
 struct Pulls {
+  ChamferBackwardArgs args;
   Clouds from;
   Clouds to;
   const int64_t* nearest;
-  const T* grad;
-  bool squared;
 
   struct Row {
     int64_t target;
@@ -165,8 +164,8 @@ struct Pulls {
       return {-1, row, 0};
     }
     const int64_t target = to.start(b) + index - base;
-    const T slope = chamfer_slope(distance2(point(from, row), point(to, target), from.dim), squared);
-    return {target, row, grad[b] / from.length(b) * slope};
+    const T slope = chamfer_slope(distance2(point(from, row), point(to, target), from.dim), args.squared);
+    return {target, row, args.grad_of_pair<T>(b) / from.length(b) * slope};
   }
   POINTOPS_DEVICE T value(const Row& row, int64_t axis) const {
     return row.factor * (point(to, row.target)[axis] - point(from, row.own)[axis]);
@@ -192,8 +191,7 @@ void run_backward(const Context& context, const ChamferBackwardArgs& args) {
     for_each_element(context, rows, dim, OwnGradients<T>{own, static_cast<T*>(grad)});
     scatter_add(context, other, other.from.total_rows(), static_cast<T*>(grad), rows, dim);
   };
-  const Pulls<T> x{args.x, args.y, args.x_nearest, static_cast<const T*>(args.grad), args.squared};
-  const Pulls<T> y{args.y, args.x, args.y_nearest, x.grad, args.squared};
+  const Pulls<T> x{args, args.x, args.y, args.x_nearest}, y{args, args.y, args.x, args.y_nearest};
   differentiate(x, y, args.grad_x);
   differentiate(y, x, args.grad_y);
 }

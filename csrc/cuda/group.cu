@@ -60,6 +60,23 @@ struct GradientColumns {
   POINTOPS_DEVICE T value(const Row& row, int64_t column) const { return grad[row.first + column]; }
 };
 
+// Sums one column over a list's slots that are not missing. `column` holds a value every `width` elements.
+template <class T>
+POINTOPS_DEVICE T sum_over_list(const Slots& slots, const List& list, const T* column, int64_t width) {
+  if (list.first_row < 0) return 0;
+  const int64_t first = list.idx - slots.idx;
+  T sum = 0;
+  bool valid = true;
+#pragma unroll 8
+  for (int64_t j = 0; j < slots.k; ++j) {  // no load waits for an index, or for its check
+    const T value = column[(first + j) * width];
+    sum += list.idx[j] >= 0 ? value : T(0);
+    valid &= slots.valid(list.idx[j]);
+  }
+  require_indices(valid);
+  return sum;
+}
+
 template <class T>
 struct CenterGradients {
   GroupBackwardArgs args;
@@ -68,20 +85,35 @@ struct CenterGradients {
   POINTOPS_DEVICE void apply(int64_t cloud, int64_t center, int64_t axis) const {
     const Slots& slots = args.slots;
     T sum = 0;
-    bool valid = true;
     for (int64_t tap = 0; tap < slots.pairing.taps; ++tap) {
       const List list(slots, cloud * slots.pairing.taps + tap, center - cloud * slots.queries);
-      const int64_t first = list.idx - slots.idx;
-      if (list.first_row < 0) continue;
-#pragma unroll 8
-      for (int64_t j = 0; j < slots.k; ++j) {  // no load waits for an index, or for its check
-        const T grad = static_cast<const T*>(args.grad)[(first + j) * row_width(args) + axis];
-        sum -= list.idx[j] >= 0 ? grad : T(0);
-        valid &= slots.valid(list.idx[j]);
-      }
+      sum -= sum_over_list(slots, list, static_cast<const T*>(args.grad) + axis, row_width(args));
     }
-    require_indices(valid);
     static_cast<T*>(args.grad_centers)[center * args.dim + axis] = sum;
+  }
+};
+
+// An item for each centre, bound for the point that it was picked from, then one for each slot. The centres
+// take longest, so they start first.
+template <class T>
+struct PatchGradients {
+  PatchifyBackwardArgs args;
+
+  struct Row {
+    int64_t target;
+    int64_t item;
+  };
+  POINTOPS_INLINE int64_t centers() const { return args.slots.count * args.slots.queries; }
+  POINTOPS_DEVICE Row prepare(int64_t item) const {
+    if (item >= centers()) return {Slot(args.slots, item - centers()).row, item};
+    return {List(args.slots, item).row_of(args.slots, args.picks[item]), item};
+  }
+  POINTOPS_DEVICE T value(const Row& row, int64_t axis) const {
+    const T* const offsets = static_cast<const T*>(args.grad_offsets) + axis;
+    if (row.item >= centers()) return offsets[(row.item - centers()) * args.dim];
+    const T own =
+        args.grad_centers ? static_cast<const T*>(args.grad_centers)[row.item * args.dim + axis] : 0;
+    return own - sum_over_list(args.slots, List(args.slots, row.item), offsets, args.dim);
   }
 };
 
@@ -104,6 +136,15 @@ void run_backward(const Context& context, const GroupBackwardArgs& args) {
   }
 }
 
+template <class T>
+void run_backward_of_patches(const Context& context, const PatchifyBackwardArgs& args) {
+  const PatchGradients<T> source{args};
+  const int64_t rows = args.slots.sources * args.slots.rows;
+  T* const out = static_cast<T*>(args.grad_points);
+  fill_zeros(context, out, rows * args.dim);
+  scatter_add(context, source, source.centers() + args.slots.size(), out, rows, args.dim);
+}
+
 }  // namespace
 
 void group(const Context& context, const GroupArgs& args) {
@@ -114,6 +155,10 @@ void group(const Context& context, const GroupArgs& args) {
 void group_backward(const Context& context, const GroupBackwardArgs& args) {
   validate(context, args.slots.pairing);
   (context.wide ? run_backward<double> : run_backward<float>)(context, args);
+}
+
+void patchify_backward(const Context& context, const PatchifyBackwardArgs& args) {
+  (context.wide ? run_backward_of_patches<double> : run_backward_of_patches<float>)(context, args);
 }
 
 }  // namespace pointops::cuda

@@ -31,8 +31,10 @@ struct List {
 
   // The row that slot j names, counted through all sources, or -1 if the slot is missing.
   POINTOPS_DEVICE int64_t row(const Slots& slots, int64_t j) const {
-    if (first_row < 0) return -1;
-    const int64_t index = idx[j];
+    return first_row < 0 ? -1 : row_of(slots, idx[j]);
+  }
+  // Likewise for any index into its source, which it must have.
+  POINTOPS_DEVICE int64_t row_of(const Slots& slots, int64_t index) const {
     const bool valid = require_indices(slots.valid(index));
     return valid && index >= 0 ? first_row + index : -1;
   }

@@ -54,7 +54,19 @@ def _group_backward(device, index, *wanted):
 
 def _interpolate_backward(device, index, *wanted):
     points, idx = _points(device), _indices(device, index)
-    return torch.ops.pointops.interpolate_backward(points, points, idx, idx.abs().float(), 1.0, *wanted)
+    return torch.ops.pointops.interpolate_backward(
+        points, points, points, points, idx, idx.abs().float(), 1.0, 0.0, *wanted
+    )
+
+
+def _search_backward(device, index, *wanted):
+    points, idx = _points(device), _indices(device, index)
+    return torch.ops.pointops.search_backward(torch.ones_like(idx).float(), points, points, idx, *wanted)
+
+
+def _patchify_backward(device, index, pick):
+    grad, picks = torch.ones(2, 10, 4, 3, device=device), _indices(device, pick)[..., 0]
+    return torch.ops.pointops.patchify_backward(None, grad, _indices(device, index), picks, (2, 10))
 
 
 # Each name starts with the argument that the message must name.
@@ -75,8 +87,12 @@ BAD_CALLS = {
     "idx-group": lambda device: pointops.group(_points(device), _indices(device, -2), _points(device)),
     "idx-point-gradients": lambda device: _group_backward(device, FAR, True, False, True),
     "idx-center-gradients": lambda device: _group_backward(device, FAR, False, True, False),
-    "idx-distance-gradients": lambda device: _interpolate_backward(device, 10, True, False),
-    "idx-feature-gradients": lambda device: _interpolate_backward(device, 10, False, True),
+    "idx-distance-gradients": lambda device: _interpolate_backward(device, 10, True, False, False),
+    "idx-feature-gradients": lambda device: _interpolate_backward(device, 10, False, False, True),
+    "idx-query-gradients": lambda device: _search_backward(device, FAR, True, False),
+    "idx-neighbor-gradients": lambda device: _search_backward(device, 10, False, True),
+    "idx-patch-gradients": lambda device: _patchify_backward(device, FAR, 0),
+    "idx-pick-gradients": lambda device: _patchify_backward(device, 0, 10),
     "idx-tube": lambda device: _tubes(pointops.tube_aggregate, device, "idx", 2**32, (5, 3)),
     "frames-past": lambda device: _tubes(pointops.tube_group, device, "frames", 3),
     "frames-negative": lambda device: _tubes(pointops.tube_aggregate, device, "frames", -2, (5, 3)),

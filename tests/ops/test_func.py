@@ -18,6 +18,16 @@ def test_grad(device, name):
     torch.testing.assert_close(grads, gradients(pointops, name, scene))
 
 
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.parametrize("recorded", [False, True])
+def test_vjp(device, name, recorded):
+    scene = make_scene(device)
+    total, pull_back = torch.func.vjp(as_loss(name, scene), *scene.floats)
+    with torch.set_grad_enabled(recorded):
+        grads = pull_back(torch.ones_like(total))
+    torch.testing.assert_close(grads, gradients(pointops, name, scene))
+
+
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("name", CALLS)
 def test_vmap(device, name):
