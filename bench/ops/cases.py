@@ -10,7 +10,7 @@ from torch import Tensor
 
 import pointops
 
-from .data import SCANS, Data, degenerate, sphere, tori
+from .data import SCANS, Data, degenerate, sphere
 
 Arguments = dict[str, Any]
 Source = Callable[[Data], Tensor]
@@ -29,7 +29,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.group} {self.op} {self.label}" + " +backward" * self.backward
+        return f"{self.group} {self.op} {self.label}" + (" +backward" if self.backward else "")
 
 
 def _both(case: Case) -> list[Case]:
@@ -41,7 +41,9 @@ def _shapes(batch: int, size: int) -> Source:
 
 
 def _fps(group: str, label: str, source: Source, k: int, **fields: Any) -> Case:
-    return Case(group, "fps", f"{label} to {k}", lambda data: {"points": source(data), "k": k}, **fields)
+    return Case(
+        group, "fps", f"{label} to {k}", lambda data: {"points": source(data), "k": data.chosen(k)}, **fields
+    )
 
 
 def _search(group: str, op: str, label: str, source: Source, queries: int | None, **options: Any) -> Case:
@@ -49,10 +51,13 @@ def _search(group: str, op: str, label: str, source: Source, queries: int | None
 
     def make(data: Data) -> Arguments:
         points = source(data)
-        query = points if queries is None else pointops.gather(points, pointops.fps(points, queries))
+        query = (
+            points if queries is None else pointops.gather(points, pointops.fps(points, data.chosen(queries)))
+        )
         if op == "interpolate":  # It goes from the few to the many.
             query, points = points, query
-        return {"query": query, "points": points, **options}
+        neighbors = {"k": data.chosen(options["k"])} if "k" in options else {}
+        return {"query": query, "points": points, **options, **neighbors}
 
     words = [label, "self" if queries is None else f"m={queries}"]
     return Case(group, op, " ".join(words + [f"{name[0]}={value}" for name, value in options.items()]), make)
@@ -70,7 +75,7 @@ def _chamfer(group: str, label: str, source: Source, **fields: Any) -> Case:
 
 def _patchify(group: str, batch: int, size: int, count: int, k: int, **fields: Any) -> Case:
     def make(data: Data) -> Arguments:
-        return {"points": data.shapes(batch, size), "count": count, "k": k}
+        return {"points": data.shapes(batch, size), "count": data.chosen(count), "k": data.chosen(k)}
 
     return Case(group, "patchify", f"{batch}x{size} to {count}x{k}", make, **fields)
 
@@ -150,9 +155,17 @@ def _single(group: str, size: int, count: int, k: int) -> Iterator[Case]:
     )
 
 
+def _overhead() -> Iterator[Case]:
+    """So few points that a call is all the host's work, which is what bounds a backward pass on a GPU."""
+    for case in _single("overhead", 16, 4, 4):
+        searches = case.op in ("knn", "ball_query", "patchify", "chamfer", "interpolate")
+        yield from _both(case) if searches else [case]
+
+
 def _ragged() -> Iterator[Case]:
     def with_lengths(make: Callable[[Data], Arguments], data: Data) -> Arguments:
-        return make(data) | {"lengths": torch.randint(256, 2049, (32,))}
+        size = data.points(2048)
+        return make(data) | {"lengths": torch.randint(size // 8, size + 1, (data.clouds(32),))}
 
     source, label = _shapes(32, 2048), "32x256..2048"
     for case in (
@@ -172,8 +185,8 @@ def _scans() -> Iterator[Case]:
         yield _search("scan", "ball_query", name, source, samples, k=32)
         yield _chamfer("scan", name, source)
         yield _search("scan", "interpolate", name, source, samples, channels=16)
-    yield _fps("scan", "torus 131072", lambda data: tori(1, 131_072), 16_384)
-    yield _search("scan", "knn", "torus 131072", lambda data: tori(1, 131_072), None, k=16)
+    yield _fps("scan", "torus 131072", lambda data: data.torus(131_072), 16_384)
+    yield _search("scan", "knn", "torus 131072", lambda data: data.torus(131_072), None, k=16)
 
 
 def _large(group: str, label: str, source: Source, size: int) -> list[Case]:
@@ -185,12 +198,14 @@ def _large(group: str, label: str, source: Source, size: int) -> list[Case]:
 
 
 def _scale() -> Iterator[Case]:
-    ordinary = _large("scale", "100k", lambda data: tori(1, 100_000), 100_000)
+    ordinary = _large("scale", "100k", lambda data: data.torus(100_000), 100_000)
     yield from ordinary
-    for small, large in zip(ordinary, _large("scale", "1M", lambda data: tori(1, 10**6), 10**6), strict=True):
+    for small, large in zip(
+        ordinary, _large("scale", "1M", lambda data: data.torus(10**6), 10**6), strict=True
+    ):
         yield replace(large, baseline=small.name, gpu_aim=5e-3 if large.op == "knn" else None)
     for kind in ("duplicates", "planar", "clustered"):
-        source = partial(lambda kind, data: degenerate(kind, 100_000), kind)
+        source = partial(lambda kind, data: degenerate(kind, data.points(100_000)), kind)
         for usual, case in zip(ordinary, _large("degenerate", f"100k {kind}", source, 100_000), strict=True):
             yield replace(case, baseline=usual.name)
 
@@ -198,12 +213,12 @@ def _scale() -> Iterator[Case]:
 def _hard() -> Iterator[Case]:
     """Inputs on which a spatial index prunes little."""
     pairs = {
-        "distant": lambda: (tori(1, 8192) + 100, tori(1, 8192)),
-        "collapsed in a sphere": lambda: (1e-3 * torch.randn(1, 8192, 3), sphere(8192)),
+        "distant": lambda data: (data.torus(8192) + 100, data.torus(8192)),
+        "collapsed in a sphere": lambda data: (1e-3 * data.normal(1, 8192, 3), sphere(data.points(8192))),
     }
 
     def arguments(pair: Any, names: list[str], options: Arguments, data: Data) -> Arguments:
-        return dict(zip(names, pair(), strict=True)) | options
+        return dict(zip(names, pair(data), strict=True)) | options
 
     for label, pair in pairs.items():
         yield Case("hard", "chamfer", f"8192 {label}", partial(arguments, pair, ["x", "y"], {}))
@@ -211,13 +226,18 @@ def _hard() -> Iterator[Case]:
             "hard", "knn", f"8192 {label} k=16", partial(arguments, pair, ["query", "points"], {"k": 16})
         )
     for batch, size, dim in ((8, 1024, 64), (4, 1024, 256), (1, 8192, 8)):
-        label, source = (
-            f"{batch}x{size} D={dim}",
-            partial(lambda shape, data: torch.randn(shape), (batch, size, dim)),
-        )
+        label, source = f"{batch}x{size} D={dim}", partial(Data.normal, batch=batch, count=size, dim=dim)
         yield _fps("hard", label, source, size // 8)
         yield _search("hard", "knn", label, source, None, k=20)
         yield _chamfer("hard", label, source)
+
+
+def _features() -> Iterator[Case]:
+    """Neighbours in feature space: DGCNN's batch, and one large cloud."""
+    for batch, size in ((32, 1024), (1, 8192)):
+        for dim in (64, 128):
+            source = partial(Data.normal, batch=batch, count=size, dim=dim)
+            yield _search("features", "knn", f"{batch}x{size} D={dim}", source, None, k=20)
 
 
 def _sweep() -> Iterator[Case]:
@@ -246,9 +266,10 @@ CASES = [
     *_videos(),
     *_ragged(),
     *_single("small", 1024, 64, 32),
-    *_single("overhead", 16, 4, 4),
+    *_overhead(),
     *_scans(),
     *_scale(),
     *_hard(),
+    *_features(),
     *_sweep(),
 ]

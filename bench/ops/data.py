@@ -19,6 +19,10 @@ SCANS = {
     "bunny": ("stanford-bunny.obj", 35_947),
 }
 
+# At toy size, the most clouds in a batch, points in a cloud, and samples or neighbours. The shortest cloud
+# of a ragged batch has an eighth of the points, and rivals need it to hold that many samples.
+TOY_CLOUDS, TOY_POINTS, TOY_CHOSEN = 2, 128, 16
+
 
 def tori(batch: int, count: int) -> Tensor:
     """Points on tori of random thickness, in random order, inside the unit sphere."""
@@ -63,14 +67,37 @@ def _depth_to_points(depth: np.ndarray, count: int) -> Tensor:
 
 
 class Data:
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    """With ``toy``, every input is cut down to a size at which a run only shows that it works."""
+
+    def __init__(self, folder: Path | None, toy: bool = False) -> None:
+        self.folder, self.toy = folder, toy
         self.description = (
             "ModelNet40 shapes (above 1,024 points, filled in between neighbours), MSRAction-3D videos and "
-            "real scans without their NaN points; the scale, degenerate and hard groups are generated"
+            "real scans without their NaN points; the scale, degenerate, hard and features groups are "
+            "generated"
             if folder
             else "all generated, scans included, because POINTOPS_DATA is not set"
         )
+        if toy:
+            self.description += (
+                ". TOY SIZE: inputs are smaller than the cases' names say, so times mean nothing"
+            )
+
+    def clouds(self, count: int) -> int:
+        return min(count, TOY_CLOUDS) if self.toy else count
+
+    def points(self, count: int) -> int:
+        return min(count, TOY_POINTS) if self.toy else count
+
+    def chosen(self, count: int) -> int:
+        """How many samples or neighbours to take."""
+        return min(count, TOY_CHOSEN) if self.toy else count
+
+    def torus(self, count: int) -> Tensor:
+        return tori(1, self.points(count))
+
+    def normal(self, batch: int, count: int, dim: int) -> Tensor:
+        return torch.randn(self.clouds(batch), self.points(count), dim)
 
     @cached_property
     def _modelnet(self) -> Tensor:
@@ -81,6 +108,7 @@ class Data:
             return torch.tensor(file["data"][:], dtype=torch.float32)
 
     def shapes(self, batch: int, count: int) -> Tensor:
+        batch, count = self.clouds(batch), self.points(count)
         if not self.folder:
             return tori(batch, count)
         shapes = self._modelnet[torch.randint(len(self._modelnet), (batch,))]
@@ -94,11 +122,12 @@ class Data:
     def scan(self, name: str) -> Tensor:
         file, count = SCANS[name]
         if not self.folder:
-            return tori(1, count)
+            return self.torus(count)
         points = read_scan(self.folder / "scans" / file)
-        return points[points.isfinite().all(-1)][None]
+        return points[points.isfinite().all(-1)][None, : self.points(len(points))]
 
     def videos(self, batch: int, duration: int, count: int) -> Tensor:
+        batch, count = self.clouds(batch), self.points(count)
         if not self.folder:
             return tori(batch * duration, count).unflatten(0, (batch, duration))
         from scipy.io import loadmat

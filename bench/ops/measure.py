@@ -29,6 +29,14 @@ REFERENCE_GROUPS = ("paper", "video", "ragged", "small", "overhead")
 UNROLLS_SAMPLING = ("fps", "patchify", "tube_query")  # Compiling their references would take minutes.
 
 
+@dataclass(frozen=True)
+class Method:
+    rounds: int  # Of interleaved turns. With none, a time is that of a call or two.
+    rivals: bool
+    compiled: bool  # Whether the compiled references are among the rivals.
+    algorithms: bool
+
+
 @dataclass
 class Timing:
     name: str
@@ -85,20 +93,22 @@ def _forced(algorithm: str, run: Callable[[], Any]) -> Any:
 
 
 def _contenders(
-    case: Case, problem: Problem, environment: Environment, rivals: bool, algorithms: bool
+    case: Case, problem: Problem, environment: Environment, method: Method
 ) -> Iterator[Contender]:
     ours, plain = partial(problem.call, pointops), partial(problem.call, reference)
     yield Contender("pointops", ours, capturable=True)
-    if problem.pairs and (algorithms or case.curve):
+    if problem.pairs and (method.algorithms or case.curve):
         yield Contender("pointops tree", partial(_forced, "tree", ours))
         if problem.pairs <= 10 * environment.max_pairs:
             yield Contender("pointops scan", partial(_forced, "scan", ours))
-    if not rivals or case.group == "degenerate":  # Its target is pointops' own time on an ordinary cloud.
+    if (
+        not method.rivals or case.group == "degenerate"
+    ):  # Its target is pointops' own time on an ordinary cloud.
         return
     yield from problem.rivals()
     if case.group in REFERENCE_GROUPS and problem.pairs <= environment.max_pairs:
         yield Contender("reference", plain, capturable=True)
-        if environment.device.type == "cuda" and case.group == "paper" and case.op not in UNROLLS_SAMPLING:
+        if method.compiled and case.group == "paper" and case.op not in UNROLLS_SAMPLING:
             torch.compiler.reset()
             yield Contender(
                 "compiled reference", partial(torch.compile(problem.call), reference), capturable=True
@@ -130,7 +140,7 @@ def _describe(error: Exception) -> str:
 
 
 def _try_all(
-    contenders: Iterator[Contender], device: torch.device, agrees: Callable[[Any, Any], bool]
+    contenders: Iterator[Contender], device: torch.device, agrees: Callable[[Any, Any], bool], duration: float
 ) -> list[tuple[Contender, Timing]]:
     """Each name's best setting."""
     best: dict[str, tuple[Contender, Timing]] = {}
@@ -141,7 +151,7 @@ def _try_all(
         if name in answers and best[name][1].seconds > max(OUT_OF_REACH * leader, 0.1):
             continue
         try:
-            seconds, answer = timing.trial(contender.run, device)
+            seconds, answer = timing.trial(contender.run, device, duration)
         except Exception as error:
             if name.startswith("pointops"):
                 raise
@@ -170,26 +180,24 @@ def _replay_seconds(
     )
 
 
-def measure(
-    case: Case, data: Data, environment: Environment, rounds: int, rivals: bool, algorithms: bool
-) -> Row:
+def measure(case: Case, data: Data, environment: Environment, method: Method) -> Row:
     torch.manual_seed(0)
     device = environment.device
     move = cache(lambda tensor: tensor.to(device))  # A cloud that searches itself stays one tensor.
     arguments = tree_map_only(Tensor, move, case.make(data))
     problem = BUILDERS[case.op](environment, case.backward, **arguments)
-    contenders = _contenders(case, problem, environment, rivals, algorithms)
+    contenders = _contenders(case, problem, environment, method)
     if case.backward:
         contenders = (_with_backward(contender, problem.inputs) for contender in contenders)
     agrees = partial(_agrees, case, problem)
-    tried = _try_all(contenders, device, agrees)
+    tried = _try_all(contenders, device, agrees, timing.TRIAL if method.rounds else 0)
     row = Row(case, [result for _, result in tried])
 
     limit = HOPELESS * max(row.ours.seconds, row.rivals[0].seconds if row.rivals else 0)
     racing = [(contender, result) for contender, result in tried if result.seconds <= limit]
     runs, estimates = zip(*((contender.run, result.seconds) for contender, result in racing), strict=True)
     for (_, result), seconds in zip(
-        racing, timing.interleave(list(runs), list(estimates), device, rounds), strict=True
+        racing, timing.interleave(list(runs), list(estimates), device, method.rounds), strict=True
     ):
         result.seconds = seconds
     if device.type == "cuda":

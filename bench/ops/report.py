@@ -71,7 +71,9 @@ def cells(row: Row, on_gpu: bool) -> dict[str, str]:
         "pointops ms": _milliseconds(row.ours.seconds),
         "speed-up": _ratio(row.speedup),
         **(graph if on_gpu else {}),
-        "fastest rival, ms": "".join(_entry(one) + f" [{one.setting}]" * bool(one.setting) for one in best),
+        "fastest rival, ms": "".join(
+            _entry(one) + (f" [{one.setting}]" if one.setting else "") for one in best
+        ),
         "others, ms": ", ".join(map(_entry, others)),
     }
 
@@ -103,10 +105,17 @@ def target_tables(verdicts: list[Verdict]) -> str:
 
 
 def write(
-    folder: Path, setup: dict[str, str], rows: list[Row], verdicts: list[Verdict], on_gpu: bool
+    folder: Path,
+    setup: dict[str, str],
+    rows: list[Row],
+    verdicts: list[Verdict],
+    not_run: list[str],
+    on_gpu: bool,
 ) -> None:
     header = "".join(f"- **{name.capitalize()}:** {text}.\n" for name, text in setup.items())
     cases = _table([cells(row, on_gpu) for row in rows])
+    if not_run:
+        cases += "\n## Not run\n\n" + "".join(f"- {name}\n" for name in not_run)
     (folder / "ops.md").write_text(
         f"# Op benchmark\n\n{header}\n{target_tables(verdicts)}\n## Cases\n\n{cases}"
     )
@@ -121,6 +130,7 @@ def write(
             }
             for row in rows
         ],
+        "not_run": not_run,
         "targets": [asdict(verdict) | {"met": verdict.met} for verdict in verdicts],
     }
     (folder / "ops.json").write_text(json.dumps(record, indent=1))

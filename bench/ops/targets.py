@@ -8,6 +8,7 @@ from .measure import Row
 
 MEMORY_BOUND = ("gather", "group")
 TEN_TIMES_REFERENCE = ("fps", "knn", "gather", "patchify", "chamfer")
+UNPRUNED = ("hard", "features")  # Groups in which a spatial index saves little.
 SHORT_CALL = 200e-6  # Where a peer is faster than this, the overhead budget replaces the ratio.
 
 
@@ -25,13 +26,16 @@ class Verdict:
 
 
 def _is_headline(row: Row) -> bool:
-    searches = row.case.op not in MEMORY_BOUND and row.case.group not in ("hard", "overhead")
+    searches = row.case.op not in MEMORY_BOUND and row.case.group not in (*UNPRUNED, "overhead")
     return searches and bool(row.rivals) and row.rivals[0].seconds >= SHORT_CALL
 
 
 def _on_cpu(row: Row) -> Iterator[Verdict]:
     case, seconds = row.case, row.ours.seconds
-    if case.group == "overhead":
+    if case.group == "overhead" and case.backward:
+        if row.speedup:
+            yield Verdict("speed-up on 16 points, with backward", case.name, row.speedup, 2)
+    elif case.group == "overhead":
         yield Verdict("microseconds per call on 16 points", case.name, seconds * 1e6, 25, at_least=False)
     elif row.speedup and _is_headline(row):
         yield Verdict("speed-up over the fastest rival", case.name, row.speedup, 3)
@@ -45,7 +49,7 @@ def _on_cpu(row: Row) -> Iterator[Verdict]:
 
 def _on_gpu(row: Row) -> Iterator[Verdict]:
     case = row.case
-    if case.op != "gather" and case.group not in ("hard", "overhead"):
+    if case.op != "gather" and case.group not in (*UNPRUNED, "overhead"):
         for mode, speedup in (("eager", row.speedup), ("graph replay", row.graph_speedup)):
             if speedup:
                 yield Verdict(f"speed-up over the fastest rival, {mode}", case.name, speedup, 2)
@@ -60,6 +64,8 @@ def judge(rows: list[Row], device: str) -> list[Verdict]:
     for row in rows:
         verdicts += _on_gpu(row) if device == "cuda" else _on_cpu(row)
         name = row.case.name
+        if row.speedup and row.case.group == "features":
+            verdicts.append(Verdict("kNN in feature space: speed-up", name, row.speedup, 1))
         if baseline := by_name.get(row.case.baseline):
             target, limit = (
                 ("time at 1M points over 100k", 15)

@@ -11,6 +11,7 @@ import torch
 from .contender import Contender
 
 TURN = 0.02  # Seconds. Long enough for the previous contender's threads to stop spinning.
+TRIAL = TURN / 4
 BUDGET = 0.6  # Seconds after which a case's rounds end early.
 
 
@@ -26,12 +27,12 @@ def clock(run: Callable[[], Any], device: torch.device, calls: int = 1) -> float
     return (time.perf_counter() - begin) / calls
 
 
-def trial(run: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
+def trial(run: Callable[[], Any], device: torch.device, duration: float = TRIAL) -> tuple[float, Any]:
     """A first timing, and the result. Only a slow CPU call goes without a warm-up."""
     results = []
     seconds = clock(lambda: results.append(run()), device)
     if device.type == "cuda" or seconds < 0.05:
-        seconds = min(seconds, turn(run, device, seconds, TURN / 4))
+        seconds = min(seconds, turn(run, device, seconds, duration))
     return seconds, results[0]
 
 

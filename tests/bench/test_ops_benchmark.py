@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 import torch
@@ -25,6 +26,31 @@ def test_every_op_runs_and_agrees_and_a_missing_peer_is_named(tmp_path, monkeypa
     assert "absent_peer" in record["setup"]["skipped peers"]
     assert "generated" in record["setup"]["data"]
     assert record["setup"]["hardware"] in (tmp_path / "ops.md").read_text()
+
+
+def test_a_rehearsal_runs_every_case(tmp_path, monkeypatch):
+    monkeypatch.delenv("POINTOPS_DATA", raising=False)
+    monkeypatch.setitem(environment.MODULES, "cpu", [])
+    main(["--toy", "--out", str(tmp_path)])
+    record = json.loads((tmp_path / "ops.json").read_text())
+    assert [case["name"] for case in record["cases"]] == [case.name for case in CASES]
+    assert record["not_run"] == []
+    assert "TOY SIZE" in record["setup"]["data"]
+    assert not any(timing["error"] for case in record["cases"] for timing in case["timings"])
+    features = [case["timings"] for case in record["cases"] if case["name"].startswith("features")]
+    products = [timing for timings in features for timing in timings if timing["name"] == "matmul + topk"]
+    assert [timing["agrees"] for timing in products] == [True, True, True, True]
+
+
+def test_the_budget_interrupts_a_slow_case_and_keeps_the_finished_ones(tmp_path, monkeypatch):
+    monkeypatch.delenv("POINTOPS_DATA", raising=False)
+    monkeypatch.setitem(environment.MODULES, "cpu", [])
+    monkeypatch.setitem(BUILDERS, "knn", lambda *_, **__: time.sleep(60))
+    main(["--toy", "--case", "^small (fps|knn|group)", "--budget", "2", "--out", str(tmp_path)])
+    record = json.loads((tmp_path / "ops.json").read_text())
+    assert [case["name"].split()[1] for case in record["cases"]] == ["fps"]
+    assert [name.split()[1] for name in record["not_run"]] == ["knn", "group"]
+    assert record["not_run"][0] in (tmp_path / "ops.md").read_text()
 
 
 def test_plots(tmp_path, monkeypatch):

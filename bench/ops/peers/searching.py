@@ -1,7 +1,7 @@
 """Peers' neighbour search: the nearest k, or with a finite radius any k inside it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -62,6 +62,8 @@ class Search:
         share = clouds.size // queries.size
         leaves = (24,) if clouds.size > HUGE else (16, 64) if share <= 4 else (32, max(128, 4 * share))
         across = clouds.batch > 1
+        if brute_force and clouds.dim > 3:  # First, so that a k-d tree far behind it is tried only once.
+            yield self._matmul()
         if "pykdtree" in modules:
             yield from (self._pykdtree(leaf, across) for leaf in leaves)
             if across:
@@ -124,20 +126,42 @@ class Search:
 
         return self._kd_tree("SciPy", query, leaf, across, squared=False)
 
-    def _cdist(self, mode: str) -> Contender:
-        blocks = _cdist_blocks(self.queries, self.clouds)
+    def _smallest(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        return matrix.min(-1, keepdim=True) if self.k == 1 else matrix.topk(self.k, largest=False)
 
-        def nearest(query: Tensor, points: Tensor) -> Any:
-            matrix = torch.cdist(query, points, compute_mode=CDIST_MODES[mode])
-            return matrix.min(-1, keepdim=True) if self.k == 1 else matrix.topk(self.k, largest=False)
+    def _by_blocks(
+        self,
+        name: str,
+        setting: str,
+        nearest: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
+        squared: bool,
+    ) -> Contender:
+        blocks = _cdist_blocks(self.queries, self.clouds)
 
         def finish(results: list[tuple[Tensor, Tensor]]) -> Found:
             distances, idx = (
                 torch.cat([part.flatten() for part in parts]) for parts in zip(*results, strict=True)
             )
-            return self._found(idx, distances.square())
+            return self._found(idx, distances if squared else distances.square())
 
-        return Contender("torch.cdist", lambda: [nearest(*block) for block in blocks], mode, finish, True)
+        return Contender(name, lambda: [nearest(*block) for block in blocks], setting, finish, True)
+
+    def _cdist(self, mode: str) -> Contender:
+        def nearest(query: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+            return self._smallest(torch.cdist(query, points, compute_mode=CDIST_MODES[mode]))
+
+        return self._by_blocks("torch.cdist", mode, nearest, squared=False)
+
+    def _matmul(self) -> Contender:
+        """Ranks by |p|² - 2 q·p, which one product writes. Only the k winners get their |q|² added."""
+
+        def nearest(query: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+            ranks, idx = self._smallest(
+                torch.baddbmm(points.square().sum(-1)[:, None], query, points.mT, alpha=-2)
+            )
+            return ranks + query.square().sum(-1, keepdim=True), idx
+
+        return self._by_blocks("matmul + topk", "", nearest, squared=True)
 
     def _torch_cluster(self) -> Contender:
         queries, clouds, ops = self.queries, self.clouds, torch.ops.torch_cluster

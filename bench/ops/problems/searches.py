@@ -81,9 +81,9 @@ def ball_query(
     radius: float | None = None,
     lengths: Tensor | None = None,
 ) -> Problem:
-    """The default radius fills half of the balls."""
+    """The default radius fills half of the balls, and is widened so that no point lies exactly on one."""
     queries, clouds = Clouds(query, lengths), Clouds(points, lengths)
-    reach = radius or pointops.knn(query, points, k).dist2[..., -1].median().sqrt().item()
+    reach = radius or 1.001 * pointops.knn(query, points, k).dist2[..., -1].median().sqrt().item()
     query, points = tracked(backward, query, points)
     problem = Problem(
         lambda ops: ops.ball_query(query, points, reach, k, lengths=lengths, query_lengths=lengths),
