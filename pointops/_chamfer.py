@@ -52,8 +52,8 @@ def _run(
     check_choice("reduction", reduction, _REDUCTIONS)
     xs, ys = _pair(x, y, x_lengths, x_ptr, y_lengths, y_ptr)
     loss = xs["data"].new_empty(xs["count"])
-    x_nearest = x.new_empty(x.shape[:-1], dtype=torch.int64)
-    y_nearest = x_nearest.new_empty(y.shape[:-1])
+    x_nearest = x.new_empty(size=x.shape[:-1], dtype=torch.int64)
+    y_nearest = x_nearest.new_empty(size=y.shape[:-1])
     launch("chamfer", loss, x=xs, y=ys, squared=squared, loss=loss, x_nearest=x_nearest, y_nearest=y_nearest)
     if reduction != "none":
         loss = loss.mean() if reduction == "mean" else loss.sum()

@@ -51,7 +51,7 @@ def search(
     pad_first: bool = False,
 ) -> tuple[Tensor, Tensor]:
     data = queries["data"]
-    dist2 = data.new_empty((*data.shape[:-1], k))
+    dist2 = data.new_empty(size=(*data.shape[:-1], k))
     idx = torch.empty_like(dist2, dtype=torch.int64)
     launch(
         "search",
