@@ -25,6 +25,14 @@ constexpr int64_t kMostPointsPerPacketQuery = 4;  // sparser queries share too l
 // With fewer picks, scanning for each costs less than the two sorts that build a tree.
 constexpr int64_t kFewestPicksForTree = 16;
 
+// FPS in rounds, in nanoseconds. The pick alone was timed, on an H200 with a KITTI sweep.
+constexpr double kFpsPick = 1200;
+constexpr double kFpsRound = 15'000;     // two launches, each a chain of some dozens of loads
+constexpr double kFpsRoundGroup = 100;   // for each 1,024 points
+constexpr double kFpsShareForRounds = 0.5;
+constexpr int64_t kFewestFpsRounds = 32;
+constexpr int64_t kMostFpsRounds = 256;
+
 // A packed batch is planned as if it had no more clouds than this, since one of them may hold most points.
 constexpr int64_t kMostPlannedClouds = 16;
 

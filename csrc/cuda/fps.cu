@@ -1,10 +1,11 @@
 // Farthest point sampling: a block per cloud, and one barrier per pick.
 //
-// A point's gap is its squared distance to the nearest sample, or -1 once it cannot be picked. The three
-// kernels differ only in where they keep the gaps, and in how many they touch for each pick.
+// The three kernels differ only in where they keep the points' gaps, and in how many they touch for each
+// pick. Where picks are many, rounds (fps_rounds.h) go first, and usually leave FpsPruned none to make.
 #include <string>
 
 #include "cuda/columns.h"
+#include "cuda/fps_rounds.h"
 #include "cuda/launch.h"
 #include "cuda/ops.h"
 #include "cuda/tree.h"
@@ -24,8 +25,7 @@ struct Farthest {
   POINTOPS_DEVICE void consider(T other, int i) {
     if (other > gap) gap = other, index = i;
   }
-  // Larger gaps come first.
-  POINTOPS_DEVICE Key<T> key() const { return gap < 0 ? Key<T>::none() : Key<T>{-to_rank(gap), index}; }
+  POINTOPS_DEVICE Key<T> key() const { return gap_key(gap, index); }
 };
 
 // The smallest of the warps' keys. Calls alternate between two sets of slots: a warp can only be writing to
@@ -64,6 +64,42 @@ struct Cloud {
   POINTOPS_DEVICE PointView<T> view(int i) const { return PointView<T>::load(points, i, dim); }
 };
 
+// The picks that rounds have made in a cloud, in order. Every thread of the block keeps the same copy.
+template <class T>
+class EarlyPicks {
+ public:
+  POINTOPS_DEVICE EarlyPicks(const Key<T>* picks, int size) : picks_(picks), left_(size) { look(); }
+
+  // Calls `write(i, index)`, in one thread each, for up to `most` that precede `key`. Returns how many.
+  template <class Write>
+  POINTOPS_DEVICE int take_before(const Key<T>& key, int most, Write write) {
+    if (!(first_ < key)) return 0;
+    const auto precedes = [&](int64_t i) { return picks_[i] < key; };
+    most = smaller(most, left_);
+    int64_t bound = 1;  // doubling first keeps the search short where few precede
+    while (bound < most && precedes(bound)) bound *= 2;
+    const int count = partition_point(smaller<int64_t>(bound, most), precedes);
+    for (int i = thread_in_block(); i < count; i += blockDim.x) write(i, picks_[i].index);
+    picks_ += count, left_ -= count;
+    look();
+    return count;
+  }
+
+ private:
+  POINTOPS_DEVICE void look() { first_ = left_ > 0 ? *picks_ : Key<T>::none(); }
+
+  const Key<T>* picks_;
+  int left_;
+  Key<T> first_;
+};
+
+struct NoEarlyPicks {
+  template <class T, class Write>
+  POINTOPS_DEVICE int take_before(const Key<T>&, int, Write) {
+    return 0;
+  }
+};
+
 // The loop over picks. Kernels make one before they fill their registers, which an assertion has to save.
 template <class T, int kThreads>
 class Sampler {
@@ -75,14 +111,18 @@ class Sampler {
   }
 
   // `update(pick)` lowers the gaps for a new sample, and returns the key of the warp's farthest point.
-  template <class Update>
-  POINTOPS_DEVICE void run(Update update) {
+  // Early picks have lowered the gaps already, and only take their places.
+  template <class Update, class Early = NoEarlyPicks>
+  POINTOPS_DEVICE void run(Update update, Early early = {}) {
     const int64_t base = args_.points.index_base(block_in_grid());
     int64_t* idx = args_.idx + block_in_grid() * args_.k;
     int taken = 0;
     for (int pick = first_; pick != kNoIndex && taken < count_;) {
       if (thread_in_block() == 0) idx[taken] = base + pick;
-      if (++taken < count_) pick = block_min_(update(pick)).index;
+      if (++taken == count_) break;
+      const Key<T> next = block_min_(update(pick));
+      taken += early.take_before(next, count_ - taken, [&](int i, int index) { idx[taken + i] = base + index; });
+      pick = next.index;
     }
     for (int64_t i = taken + thread_in_block(); i < args_.k; i += kThreads) idx[i] = -1;
   }
@@ -179,6 +219,11 @@ struct Region {
   Box<T> box;
   Key<T> farthest;
 
+  POINTOPS_DEVICE void include(const Region& other) {
+    box.include(other.box);
+    farthest = smaller(farthest, other.farthest);
+  }
+
   // Before the first sample, when every gap is infinite.
   static POINTOPS_DEVICE Region within(const Box<T>& box) {
     return {box, Farthest<T>{box.lowest == kNoIndex ? T(-1) : T(INFINITY), box.lowest}.key()};
@@ -209,6 +254,7 @@ struct FpsPruned {
   Tree<T> tree;
   T* all_gaps;
   Region<T>* all_runs;  // numbered as Tiles
+  HeadStart<T> head_start;  // null without rounds
 
   struct Points {
     const Entry<T>* entries;
@@ -232,7 +278,7 @@ struct FpsPruned {
     Key<T> of_warp = warp_min(bucket.farthest);
     sync_block();
 
-    sampler.run([&](int pick) {
+    const auto update = [&](int pick) {
       const Entry<T> sample{cloud.point(pick), pick};
       const bool changed = bucket.refresh(sample, [&](int owner) {
         return runs == 1 ? sweep(points, first_run(owner), sample)
@@ -240,24 +286,33 @@ struct FpsPruned {
       });
       if (changed) of_warp = warp_min(bucket.farthest);
       return of_warp;
-    });
+    };
+    sampler.run(update, head_start.picks ? EarlyPicks<T>(head_start.picks + clouds.start(b), cloud.size)
+                                         : EarlyPicks<T>(nullptr, 0));
   }
 
   // Sets this thread's share of the gaps and the regions of its runs, and returns its bucket.
   POINTOPS_DEVICE Region<T> prepare(const Points& points, int first, int count) const {
-    for (int i = thread_in_block(); i < points.size; i += kThreads) {
-      points.gaps[i] = points.entries[i].index == kNoIndex ? -1 : INFINITY;
+    if (!head_start.picks) {
+      for (int i = thread_in_block(); i < points.size; i += kThreads) {
+        points.gaps[i] = points.entries[i].index == kNoIndex ? -1 : INFINITY;
+      }
     }
-    Box<T> of_bucket = Box<T>::empty();
+    Region<T> bucket = Region<T>::within(Box<T>::empty());
     for (int run = first; run < smaller(first + count, points.run_count); ++run) {
-      Box<T> box = Box<T>::empty();
+      Region<T> region = Region<T>::within(Box<T>::empty());
 #pragma unroll 2
-      for (int j = 0; j < kLeaves; ++j)
-        box.include(tree.box(args.points, block_in_grid(), 0, run * kLeaves + j));
-      points.runs[run] = Region<T>::within(box);
-      of_bucket.include(box);
+      for (int j = 0; j < kLeaves; ++j) region.include(leaf(run * kLeaves + j));
+      points.runs[run] = region;
+      bucket.include(region);
     }
-    return Region<T>::within(of_bucket);
+    return bucket;
+  }
+
+  POINTOPS_DEVICE Region<T> leaf(int i) const {
+    const Box<T> box = tree.box(args.points, block_in_grid(), 0, i);
+    if (!head_start.picks) return Region<T>::within(box);
+    return {box, head_start.leaf_keys[Tiles{args.points, kGroupShift}.first(block_in_grid()) * kWarp + i]};
   }
 
   static POINTOPS_DEVICE Key<T> refresh_runs(const Points& points, int first, int count,
@@ -313,14 +368,27 @@ bool prefers_tree(const Context& context, const FpsArgs& args) {
   return typical_size(args.points) > kMostInRegisters && args.k >= cost::kFewestPicksForTree;
 }
 
+// How many rounds to launch: as many as cost a share of what the picks would, one after another. That bounds
+// the loss on a cloud whose picks all depend on each other.
+int planned_rounds(const Context& context, const FpsArgs& args) {
+  const int64_t picks = smaller(args.k, args.points.rows), groups = Tiles{args.points, kGroupShift}.total();
+  const double allowed = cost::kFpsShareForRounds * cost::kFpsPick * picks;
+  const int64_t affordable = allowed / (cost::kFpsRound + cost::kFpsRoundGroup * groups);
+  if (affordable >= cost::kFewestFpsRounds) return smaller(affordable, cost::kMostFpsRounds);
+  // A forced tree always has some, so that small tests reach both the rounds and the picks that follow them.
+  return context.algorithm == Algorithm::kTree ? smaller(picks / 4, cost::kFewestFpsRounds) : 0;
+}
+
 template <class T>
 void run_fps(const Context& context, const FpsArgs& args) {
   const Clouds& clouds = args.points;
   if (prefers_tree(context, args)) {
     const int64_t run_count = Tiles{clouds, FpsPruned<T>::kRunShift}.total();
     const auto [gaps, runs] = scratch<T, Region<T>>(context, clouds.total_rows(), run_count);
-    return launch_blocks(context, clouds.count,
-                         FpsPruned<T>{args, build_tree<T>(context, clouds), gaps, runs});
+    const Tree<T> tree = build_tree<T>(context, clouds);
+    const int rounds = planned_rounds(context, args);
+    const auto head_start = rounds > 0 ? pick_in_rounds(context, args, tree, gaps, rounds) : HeadStart<T>{};
+    return launch_blocks(context, clouds.count, FpsPruned<T>{args, tree, gaps, runs, head_start});
   }
   const bool tuned = !context.wide && clouds.dim == 3;
   if (tuned) {

@@ -12,10 +12,24 @@ def _call(name, result_type, *arguments):
     return function(*arguments)
 
 
+TALLIES = ("launches", "busy", "chain", "barriers")
+
+
+def tally(field):
+    """One field of shim/cuda_runtime.h's Tally, for each kernel that was compiled."""
+    lines = _call("tallies", ctypes.c_char_p).decode().splitlines()
+    rows = (line.split(" ", len(TALLIES)) for line in lines)
+    return Counter({row[-1]: int(row[TALLIES.index(field)]) for row in rows})
+
+
 def launches():
     """How often each kernel that was compiled has been launched."""
-    lines = (line.split(" ", 1) for line in _call("launches", ctypes.c_char_p).decode().splitlines())
-    return Counter({name: int(count) for count, name in lines})
+    return tally("launches")
+
+
+def distances():
+    """How many distances in three dimensions, to a point or a box, threads have computed so far."""
+    return _call("squares", ctypes.c_int64) // 3
 
 
 def work(run):

@@ -13,7 +13,7 @@ namespace {
 
 struct Enrolled {
   std::string name;
-  int64_t launches;
+  Tally tally;
 };
 
 std::list<Enrolled>& kernels() {
@@ -43,33 +43,41 @@ const char* illegal(const cudaLaunchConfig_t& config) {
 
 }  // namespace
 
-int64_t* enrol(const std::type_info& body) {
+Tally* enrol(const std::type_info& body) {
   char* name = abi::__cxa_demangle(body.name(), nullptr, nullptr, nullptr);
-  kernels().push_back({name, 0});
+  kernels().push_back({name, {}});
   std::free(name);
-  return &kernels().back().launches;
+  return &kernels().back().tally;
 }
 
-cudaError_t launch(const cudaLaunchConfig_t& config, int64_t* launches, const std::function<void()>& body) {
+cudaError_t launch(const cudaLaunchConfig_t& config, Tally* tally, const std::function<void()>& body) {
   if (planted_error) return refuse(std::exchange(planted_error, cudaSuccess), "planted error");
   if (const char* reason = illegal(config)) return refuse(cudaErrorInvalidConfiguration, reason);
   const std::lock_guard lock(one_at_a_time);
-  ++*launches;
   const std::string fault = run_grid(config.gridDim.x, config.blockDim.x, body);
+  ++tally->launches;
+  tally->busy += longest_chain > 0;
+  tally->chain += longest_chain;
+  tally->barriers += most_barriers;
   return fault.empty() ? cudaSuccess : refuse(cudaErrorLaunchFailure, fault);
 }
 
 #pragma GCC visibility push(default)
 extern "C" {
-// A line for each kernel: its launches so far, a space, and its name.
-const char* emulation_launches() {
+// A line for each kernel: the four numbers of its tally and its name, with spaces between.
+const char* emulation_tallies() {
   static std::string lines;
   lines.clear();
-  for (const Enrolled& kernel : kernels())
-    lines += std::to_string(kernel.launches) + " " + kernel.name + "\n";
+  for (const auto& [name, tally] : kernels()) {
+    for (int64_t count : {tally.launches, tally.busy, tally.chain, tally.barriers}) {
+      lines += std::to_string(count) + " ";
+    }
+    lines += name + "\n";
+  }
   return lines.c_str();
 }
 int64_t emulation_meetings() { return meetings; }
+int64_t emulation_squares() { return squares; }
 int emulation_current_device() { return current_device; }
 void emulation_fail_next_launch(int status) { planted_error = static_cast<cudaError_t>(status); }
 }

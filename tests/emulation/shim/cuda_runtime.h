@@ -55,12 +55,20 @@ namespace emulation {
 // The device that tensors are on, to the bindings. It is not the current one until it is made so.
 constexpr int kDevice = -1;
 
-// Kernels enrol when the library loads, so the list holds all that were compiled, launched or not.
-int64_t* enrol(const std::type_info& body);
-template <class Body>
-inline int64_t* const launches = enrol(typeid(Body));
+// Sums over a kernel's launches.
+struct Tally {
+  int64_t launches;
+  int64_t busy;  // the launches in which some warp came to a primitive or a barrier
+  int64_t chain;
+  int64_t barriers;
+};
 
-cudaError_t launch(const cudaLaunchConfig_t& config, int64_t* launches, const std::function<void()>& body);
+// Kernels enrol when the library loads, so the list holds all that were compiled, launched or not.
+Tally* enrol(const std::type_info& body);
+template <class Body>
+inline Tally* const tally = enrol(typeid(Body));
+
+cudaError_t launch(const cudaLaunchConfig_t& config, Tally* tally, const std::function<void()>& body);
 
 template <class To, class From>
 To same_bits(From from) {
@@ -79,7 +87,7 @@ inline const Exchange& meet_lanes(unsigned mask, Meeting meeting, uint64_t value
 template <class Body>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Body), const Body& body) {
   static_assert(sizeof(Body) <= 4096, "too many bytes of kernel arguments");
-  return emulation::launch(*config, emulation::launches<Body>, [&] { kernel(body); });
+  return emulation::launch(*config, emulation::tally<Body>, [&] { kernel(body); });
 }
 
 // What device.h and launch.h in csrc/cuda leave to the emulation.
@@ -118,6 +126,12 @@ V atomicAdd(V* address, V value) {
   *address = old + value;
   return old;
 }
+template <class V>
+V atomicMax(V* address, V value) {
+  const V old = *address;
+  if (value > old) *address = value;
+  return old;
+}
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
@@ -125,7 +139,7 @@ inline int __float_as_int(float value) { return emulation::same_bits<int>(value)
 inline float __int_as_float(int bits) { return emulation::same_bits<float>(bits); }
 inline long long __double_as_longlong(double value) { return emulation::same_bits<long long>(value); }
 inline double __longlong_as_double(long long bits) { return emulation::same_bits<double>(bits); }
-inline float __fmul_rn(float a, float b) { return a * b; }
+inline float __fmul_rn(float a, float b) { return ++emulation::squares, a * b; }
 inline float __fadd_rn(float a, float b) { return a + b; }
-inline double __dmul_rn(double a, double b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return ++emulation::squares, a * b; }
 inline double __dadd_rn(double a, double b) { return a + b; }

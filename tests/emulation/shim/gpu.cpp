@@ -16,7 +16,7 @@
 namespace emulation {
 
 unsigned thread, block, block_size;
-int64_t meetings;
+int64_t meetings, squares, longest_chain, most_barriers;
 
 namespace {
 
@@ -119,11 +119,16 @@ const char* run_block() {
   ++blocks_run;
   shared_bytes = 0;
   const unsigned warps = block_size / kLanes;
-  for (;;) {
+  std::vector<int64_t> chains(warps);
+  for (int64_t barriers = 0;; ++barriers) {
+    most_barriers = std::max(most_barriers, barriers);
     unsigned ended = 0;
     for (unsigned warp : some_order(warps)) {
       Meeting reached;
+      const int64_t before = meetings;
       if (!run_warp(warp, reached)) return "the lanes of a warp did not all reach the same primitive";
+      chains[warp] += meetings - before - (reached == Meeting::kExit);
+      longest_chain = std::max(longest_chain, chains[warp]);
       ended += reached == Meeting::kExit;
     }
     if (ended == warps) return nullptr;
@@ -152,6 +157,7 @@ std::string run_grid(unsigned blocks, unsigned threads, const std::function<void
   kernel = &body;
   block_size = threads;
   first_fault.clear();
+  longest_chain = most_barriers = 0;
   for (unsigned next : some_order(blocks)) {
     block = next;
     if (const char* stuck = run_block()) {

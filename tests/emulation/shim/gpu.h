@@ -19,6 +19,11 @@ extern unsigned block_size;
 
 // How often a warp has met, ever: a measure of work that does not depend on a clock.
 extern int64_t meetings;
+// How many differences have been squared, ever: three for each distance to a point or a box.
+extern int64_t squares;
+// The most primitives and barriers that one warp of the last grid went through, and of those the barriers.
+extern int64_t longest_chain;
+extern int64_t most_barriers;
 
 // Runs `body` in every thread of a grid. Returns the first fault, or nothing.
 std::string run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body);
