@@ -1,8 +1,8 @@
 // The numbers by which the host chooses a kernel and its grid. No result depends on them.
 //
-// All are estimates for a large GPU. The times come from counting instructions, and no threshold has been
-// timed against the choice on its other side. `python -m bench.ops --algorithms` would time scan against
-// tree.
+// Unless they say otherwise, all are estimates for a large GPU. The times come from counting instructions,
+// and no threshold has been timed against the choice on its other side. `python -m bench.ops --algorithms`
+// would time scan against tree.
 #pragma once
 
 #include <cstdint>
@@ -27,11 +27,14 @@ constexpr int64_t kFewestPicksForTree = 16;
 
 // FPS in rounds, in nanoseconds. The pick alone was timed, on an H200 with a KITTI sweep.
 constexpr double kFpsPick = 1200;
-constexpr double kFpsRound = 15'000;     // two launches, each a chain of some dozens of loads
-constexpr double kFpsRoundGroup = 100;   // for each 1,024 points
-constexpr double kFpsShareForRounds = 0.5;
+constexpr double kFpsRound = 15'000;        // two launches, each a chain of some dozens of loads
+constexpr double kFpsRoundGroup = 100;      // for each 1,024 points
+constexpr double kFpsShareForRounds = 0.5;  // of the time that the picks would take one after another
+
+// Counted in emulation, scans take 30 to 60 rounds. A spare round still costs its two launches.
 constexpr int64_t kFewestFpsRounds = 32;
-constexpr int64_t kMostFpsRounds = 256;
+constexpr int64_t kMostFpsRounds = 128;
+constexpr int kMostFpsVisits = 32;  // to groups and leaves, by one candidate in one round
 
 // A packed batch is planned as if it had no more clouds than this, since one of them may hold most points.
 constexpr int64_t kMostPlannedClouds = 16;

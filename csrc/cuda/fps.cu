@@ -121,7 +121,8 @@ class Sampler {
       if (thread_in_block() == 0) idx[taken] = base + pick;
       if (++taken == count_) break;
       const Key<T> next = block_min_(update(pick));
-      taken += early.take_before(next, count_ - taken, [&](int i, int index) { idx[taken + i] = base + index; });
+      taken +=
+          early.take_before(next, count_ - taken, [&](int i, int index) { idx[taken + i] = base + index; });
       pick = next.index;
     }
     for (int64_t i = taken + thread_in_block(); i < args_.k; i += kThreads) idx[i] = -1;
@@ -253,7 +254,7 @@ struct FpsPruned {
   FpsArgs args;
   Tree<T> tree;
   T* all_gaps;
-  Region<T>* all_runs;  // numbered as Tiles
+  Region<T>* all_runs;      // numbered as Tiles
   HeadStart<T> head_start;  // null without rounds
 
   struct Points {

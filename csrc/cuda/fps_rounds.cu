@@ -9,21 +9,21 @@
 // larger than its own, so it changes nothing outside its ball; keeping to the ball spares the points whose
 // turn comes first. Keys rise from turn to turn, so sorting the winners restores their order.
 //
-// Why there is no race: a round is two launches on one stream, and neither reads what another thread of the
-// same launch writes to global memory.
+// Why there is no race: a round is two launches on one stream, and in neither does a block read what
+// another block writes.
 //
 //                  writes, for its own group only           reads, of other groups
 //   ChooseWinners  winners, winning_leaves, records         gaps, leaf_keys, group_keys
 //   LowerGaps      gaps, leaf_keys, group_keys, records     winners, winning_leaves
 //
-// A gap or a record is written by the one thread that has its point. Each round has a Progress of its own,
-// which the round before fills by integer atomics, in any order. Lanes exchange values only by shuffles and
-// votes, and shared memory is written once, before a block's one barrier.
+// Each round reads a Progress of its own, which the round before fills by integer atomics, in any order.
+// Within a block, a gap or a record is written by the one thread that has its point, and lanes exchange
+// values only by shuffles and votes. There is one barrier: before it, warps read their leaf_keys and write
+// shared memory, and after it the first warp reads shared memory and writes leaf_keys.
 //
 // The host cannot know how many rounds a cloud needs, so it launches a fixed number. Those that are not
 // needed return at once, and if they are too few, fps.cu makes the remaining picks one after another.
 #include "cuda/fps_rounds.h"
-
 #include "cuda/launch.h"
 
 namespace pointops::cuda {
@@ -38,6 +38,7 @@ POINTOPS_DEVICE long long height(const Key<T>& key) {
 }
 
 // A cloud before a round. All zeros mean that it is finished, so a round that does nothing passes that on.
+// It only saves work: no result depends on when the rounds stop.
 struct Progress {
   long long top;  // the height of the largest gap
   int settled;    // how many picks are known to precede every point that is left
@@ -57,7 +58,8 @@ template <class T>
 POINTOPS_DEVICE T distance2(const Box<T>& box, const Box<T>& other) {
   Point<T> nearest;
 #pragma unroll
-  for (int d = 0; d < 3; ++d) nearest.axis[d] = fmin(fmax(other.low.axis[d], box.low.axis[d]), box.high.axis[d]);
+  for (int d = 0; d < 3; ++d)
+    nearest.axis[d] = fmin(fmax(other.low.axis[d], box.low.axis[d]), box.high.axis[d]);
   return other.distance2(nearest);
 }
 
@@ -115,7 +117,8 @@ struct Group {
   }
 
   // Calls `visit(group)`, with the whole warp, until it returns true. Each lane tests a box of its own with
-  // `near(box)` and a group with `wanted(group)`; then the warp tests those that pass with `confirm(level, i)`.
+  // `near(box)` and a group with `wanted(group)`; then the warp tests those that pass with `confirm(level,
+  // i)`.
   template <class Near, class Wanted, class Confirm, class Visit>
   POINTOPS_DEVICE bool any_group(Near near, Wanted wanted, Confirm confirm, Visit visit) const {
     for (int first = 0; first < shift_up(size, level_shift(2)); first += kWarp) {
@@ -141,7 +144,8 @@ struct Group {
     if (own_place() < size) state.gaps[first_row + own_place()] = gap;
     const Key<T> of_leaf = warp_min(gap_key(gap, index));
     const int settled_in_leaf = count_lanes(ballot(settled));
-    if (lane() == 0) leaves.keys[warp_in_block()] = of_leaf, leaves.settled[warp_in_block()] = settled_in_leaf;
+    if (lane() == 0)
+      leaves.keys[warp_in_block()] = of_leaf, leaves.settled[warp_in_block()] = settled_in_leaf;
     sync_block();
     if (warp_in_block() > 0) return;
     state.leaf_keys[block_in_grid() * kWarp + lane()] = leaves.keys[lane()];
@@ -210,7 +214,7 @@ struct ChooseWinners {
     if (!key.found()) return false;
     const int owner = lowest_bit(ballot(group.entry(group.own_place()).index == key.index));
     const Ball<T> ball{group.entry(group.own_place() - lane() + owner).point, from_rank(-key.rank)};
-    if (is_preceded(group, ball, key)) return false;
+    if (may_be_preceded(group, ball, key)) return false;
     if (lane() == owner) {
       state.winners[warp_in_grid()] = ball;
       state.records[group.first_row + key.index] = -height(key);
@@ -218,12 +222,17 @@ struct ChooseWinners {
     return true;
   }
 
-  // Whether a point in the ball has an earlier key.
-  POINTOPS_DEVICE bool is_preceded(const Group<T>& group, const Ball<T>& ball, const Key<T>& key) const {
+  // Whether a point in the ball has an earlier key, or it would take too long to rule that out. The limit
+  // keeps a round cheap among points that the tree cannot tell apart. The cloud's first key has no rival to
+  // visit, so it always wins.
+  POINTOPS_DEVICE bool may_be_preceded(const Group<T>& group, const Ball<T>& ball, const Key<T>& key) const {
+    int visits = 0;
     const auto in_group = [&](int other) {
+      if (++visits > cost::kMostFpsVisits) return true;
       const int leaf = other * kWarp + lane();
       const bool suspect = state.leaf_keys[group.leaf_in_batch(leaf)] < key && ball.meets(group.box(0, leaf));
       for (unsigned leaves = ballot(suspect); leaves; leaves &= leaves - 1) {
+        if (++visits > cost::kMostFpsVisits) return true;
         const int place = (other * kWarp + lowest_bit(leaves)) * kWarp + lane();
         const Entry<T> entry = group.entry(place);
         if (ballot(gap_key(group.gap(place), entry.index) < key && ball.holds(entry.point))) return true;
@@ -311,7 +320,8 @@ struct ListPicks {
     if (i >= clouds.total_rows()) return;
     const int64_t from = by_cloud ? by_cloud[i] : i, record = records.keys[from];
     Key<T> key = Key<T>::none();
-    if (record != 0) key.rank = record + 1, key.index = records.order[from] - clouds.start(cloud_of_row(clouds, i));
+    if (record != 0)
+      key.rank = record + 1, key.index = records.order[from] - clouds.start(cloud_of_row(clouds, i));
     picks[i] = key;
   }
 };
@@ -338,8 +348,8 @@ HeadStart<T> pick_in_rounds(const Context& context, const FpsArgs& args, const T
   const int64_t rows = clouds.total_rows(), groups = Tiles{clouds, kGroupShift}.total();
   const int64_t leaves = groups * kWarp, progress_size = (rounds + 1) * clouds.count;
   const auto [records, picks, leaf_keys, group_keys, winners, winning_leaves, progress] =
-      scratch<int64_t, Key<T>, Key<T>, Key<T>, Ball<T>, unsigned, Progress>(context, rows, rows, leaves, groups,
-                                                                            leaves, groups, progress_size);
+      scratch<int64_t, Key<T>, Key<T>, Key<T>, Ball<T>, unsigned, Progress>(
+          context, rows, rows, leaves, groups, leaves, groups, progress_size);
   fill_zeros(context, records, rows);
   fill_zeros(context, progress, progress_size);
   const State<T> state{args, tree, gaps, records, leaf_keys, group_keys, winners, winning_leaves};

@@ -81,6 +81,22 @@ def fps(device, rng, sizes, algorithm, dtype="float32"):
         compare(device, "fps", batch.points, 300 if algorithm == "auto" else 40, **batch.sizes())
 
 
+def fps_in_rounds(device, rng, layout, dtype, k):
+    """With a small k the rounds run out, and their picks are merged with ones made in turn."""
+    clouds = [rough(rng, 2100), rough(rng, 0), rng.random((1025, 3)) ** 4, rough(rng, 33), rough(rng, 1024)]
+    batch = Batch([*clouds, np.full((40, 3), np.nan)], layout, "cpu", TYPES[dtype])
+    start, counts = torch.tensor([5, 0, 1024, 32, 7, 3]), torch.tensor([k, k, k - 1, k, k // 3, k])
+    with settings("tree"):
+        compare(device, "fps", batch.points, k, start=start, counts=counts, **batch.sizes())
+
+
+def fps_of_one_cloud(device, rng, size, k):
+    with settings("tree"):
+        compare(
+            device, "fps", torch.tensor(rng.normal(size=(size, 3)), dtype=torch.float32), k, start=size - 1
+        )
+
+
 def fps_of_all_points(device, rng, algorithm):
     with settings(algorithm):
         compare(
@@ -224,6 +240,9 @@ CASES = [
     # Buckets of several runs.
     (fps, ([140_000], "auto")),
     (fps, ([300, 70_000], "auto", "float64")),
+    *((fps_in_rounds, case) for case in product(LAYOUTS, TYPES, (30, 1500))),
+    # Both sides of the size at which groups get parents.
+    *((fps_of_one_cloud, (size, 60)) for size in (32_768, 32_769)),
     *((fps_of_all_points, (algorithm,)) for algorithm in BOTH),
     *((searches, ([9, 0, 5], [1100, 7, 33], [1, 32, 33, 100], algorithm)) for algorithm in BOTH),
     *((other_dimensions, case) for case in product((1, 2, 64), BOTH)),
@@ -265,4 +284,7 @@ def by_name(cases):
 
 
 VARIANTS = by_name(CASES)
-LARGE_VARIANTS = by_name([(millions, ()), (packets_of_other_queries, ())])
+LARGE_VARIANTS = by_name(
+    # The last has more parents of groups than a warp has lanes.
+    [(millions, ()), (packets_of_other_queries, ()), (fps_of_one_cloud, (1_100_000, 24))]
+)

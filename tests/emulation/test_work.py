@@ -53,7 +53,8 @@ def test_searches_visit_a_small_part_of_the_cloud(points, order):
 
 
 def test_fps_sweeps_a_small_part_of_the_cloud(points):
-    picks = 200
-    added = work(lambda: pointops.fps(points, 2 * picks)) - work(lambda: pointops.fps(points, picks))
+    picks = 200  # too few for rounds, unless the tree is forced
+    with settings("auto"):
+        added = work(lambda: pointops.fps(points, 2 * picks)) - work(lambda: pointops.fps(points, picks))
     # To sweep every bucket takes at least two primitives for each of some 400.
     assert added / picks < 800 / 4

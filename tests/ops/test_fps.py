@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import pointops
 from tests.ops import oracle
 from tests.ops.clouds import AWKWARD, Batch, assert_equal, lattice, with_holes
 
@@ -31,6 +32,14 @@ def test_awkward_clouds(search, device, rng, kind):
 
 def test_taking_every_point_among_duplicates_is_a_permutation(search, device, rng):
     check(search, Batch([lattice(rng, 90, side=1)], "plain", device), 90)
+
+
+def test_every_k_gives_a_prefix_of_the_same_order(algorithm, device, rng):
+    """The kernels make some picks out of order, and how many depends on k."""
+    cloud = np.concatenate([lattice(rng, 200, side=3), lattice(rng, 200, side=300)])
+    points, expected = torch.tensor(cloud, dtype=torch.float32, device=device), oracle.fps(cloud, 400)
+    for k in (*range(1, 80, 3), 330, 400):
+        assert_equal(pointops.fps(points, k), [expected[:k]])
 
 
 def test_random_floats(search, device, rng):
