@@ -119,11 +119,12 @@ class Sampler {
     int taken = 0;
     for (int pick = first_; pick != kNoIndex && taken < count_;) {
       if (thread_in_block() == 0) idx[taken] = base + pick;
-      if (++taken == count_) break;
-      const Key<T> next = block_min_(update(pick));
-      taken +=
-          early.take_before(next, count_ - taken, [&](int i, int index) { idx[taken + i] = base + index; });
-      pick = next.index;
+      if (++taken < count_) {
+        const Key<T> next = block_min_(update(pick));
+        taken +=
+            early.take_before(next, count_ - taken, [&](int i, int index) { idx[taken + i] = base + index; });
+        pick = next.index;
+      }
     }
     for (int64_t i = taken + thread_in_block(); i < args_.k; i += kThreads) idx[i] = -1;
   }
