@@ -1,24 +1,41 @@
 """The docs' Python examples run, and their links lead somewhere."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
 import laspy
 import numpy as np
 import pytest
+from pointops.cli import main
+from pointops.data import read_cloud
 from pointops.data.synthetic.motions import write_motions
-from pointops.data.synthetic.shapes import write_shapes
+from pointops.data.synthetic.scenes import write_scenes
+from pointops.data.synthetic.shapes import generate_shape, write_shapes
 from pointops.training import finetune, pretrain
+from pointops.training.presets import PRESETS
 
-from tests.training.support import MICRO, MICRO_VIDEO, POINTCMP, private_cache  # noqa: F401
+from tests.training.support import MICRO, MICRO_VIDEO, POINTCMP, SCENES, private_cache  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    """Its Python, and a tutorial's commands too."""
+    languages = "python|sh" if page.parent.name == "tutorials" else "python"
+    return re.findall(rf"```({languages})\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def write_tiles(folder):
+    write_scenes(generated := folder.with_name("generated"), train=3, test=1, points=9000)
+    for file, name in zip(sorted(generated.glob("*/*.ply")), "dabc", strict=True):
+        cloud, tile = read_cloud(file), laspy.create(point_format=6)
+        tile.x, tile.y, tile.z = cloud.points.T
+        tile.classification, tile.intensity = cloud.channels["label"], cloud.channels["intensity"] * 65535
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        tile.write(folder / file.parent.name / f"{name}.laz")
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +48,19 @@ def workplace(tmp_path_factory):
     scan = laspy.create()
     scan.x, scan.y, scan.z = np.eye(3)
     scan.write(folder / "scan.laz")
+    write_tiles(folder / "tiles")
+    rng = np.random.default_rng(0)
+    for number, place in enumerate(["chair", "table", "unlabelled"] * 6):
+        (folder / "scans" / place).mkdir(parents=True, exist_ok=True)
+        np.save(
+            folder / "scans" / place / f"{number}.npy",
+            generate_shape(["chair", "table"][number % 3 == 1], rng),
+        )
+    finetune(
+        folder / "tiles",
+        folder / "runs/segmenter",
+        **SCENES | {"point_labels": "classification", "epochs": 1},
+    )
     encoder = pretrain(folder / "modelnet40", folder / "runs/mae", **MICRO)
     finetune(folder / "modelnet40", folder / "runs/classifier", encoder=encoder, **MICRO)
     pretrain(folder / "Depth", folder / "runs/pointcmp", method="pointcmp", pointcmp=POINTCMP, **MICRO_VIDEO)
@@ -39,10 +69,20 @@ def workplace(tmp_path_factory):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, workplace, tmp_path, monkeypatch):
-    code = "\n".join(examples(page))
-    makes_runs = shutil.ignore_patterns("runs") if "pretrain(" in code else None
-    monkeypatch.chdir(shutil.copytree(workplace, tmp_path / "work", ignore=makes_runs))
-    exec(compile(code, page.name, "exec"), {})
+    makes_runs = any("pretrain(" in code or "--out runs/" in code for _, code in examples(page))
+    monkeypatch.chdir(
+        shutil.copytree(
+            workplace, tmp_path / "work", ignore=shutil.ignore_patterns("runs") if makes_runs else None
+        )
+    )
+    brief = {"epochs": 2, "min_steps": 0}
+    monkeypatch.setitem(PRESETS, "tiny", PRESETS["tiny"] | {"pretrain": brief, "finetune": brief})
+    names = {"__name__": __name__}
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            assert all(main(shlex.split(line)[1:]) == 0 for line in code.splitlines())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
