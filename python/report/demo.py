@@ -10,7 +10,7 @@ from .. import training
 from ..data.atomic import refuse_existing
 from ..data.layouts.recognition import PathLike
 from ..data.synthetic.motions import write_motions
-from ..data.synthetic.scenes import UNLABELLED, write_scenes
+from ..data.synthetic.scenes import KINDS, UNLABELLED, write_scenes
 from ..data.synthetic.shapes import write_shapes
 from .explain import explain
 from .study import Study
@@ -48,12 +48,20 @@ def demo(
     return training.evaluate(run, data)
 
 
+def _draw(study: Study, exhibit: str, picture: Path, description: str) -> None:
+    picture.write_bytes(study.exhibit(exhibit).to_bytes("png"))
+    print(f"{description}: {picture}", file=sys.stderr)
+
+
 def _shapes(folder: Path, per_class: int, epochs: int) -> Result:
     write_shapes(data := folder / "shapes", train=per_class, test=per_class // 2)
     encoder = training.pretrain(data, folder / "mae", preset="tiny", epochs=epochs, batch_size=16)
-    picture = folder / "reconstructions.png"
-    picture.write_bytes(Study(encoder, data).exhibit("reconstruction").to_bytes("png"))
-    print(f"masked and reconstructed shapes: {picture}", file=sys.stderr)
+    _draw(
+        Study(encoder, data),
+        "reconstruction",
+        folder / "reconstructions.png",
+        "masked and reconstructed shapes",
+    )
     return (
         data,
         training.finetune(data, folder / "classifier", encoder=encoder, epochs=max(1, epochs // 4)),
@@ -81,7 +89,10 @@ def _scenes(folder: Path, per_class: int, epochs: int) -> Result:
         "ignore_labels": [UNLABELLED],
         "channels": ["color", "intensity"],
     }
+    epochs = max(1, epochs // 2)  # these classes are learned sooner than shapes are
     run = training.finetune(data, folder / "segmenter", preset="tiny", epochs=epochs, **labels)
     training.predict(run, data / "test", out=folder / "labelled")
     print(f"labelled copies of the test scenes: {folder / 'labelled'}", file=sys.stderr)
+    _draw(Study(run, data), "segmentation", folder / "segmentation.png", "true and predicted labels")
+    print("the classes: " + ", ".join(f"{kind.code} {name}" for name, kind in KINDS.items()), file=sys.stderr)
     return data, run, []

@@ -9,6 +9,7 @@ import torch
 from matplotlib.figure import Figure
 
 from ..data.atomic import npz_bytes
+from .plot import Plot
 from .scene import Scene
 from .scene_figure import scene_figure
 from .style import styled
@@ -18,7 +19,7 @@ FORMATS = ("png", "pdf", "npz")
 
 @dataclass
 class Exhibit:
-    picture: Figure | Scene
+    picture: Plot | Scene
     reading: str  # how to read it
     numbers: dict[str, Any]  # arrays by name; "RUN/NAME" where each run has its own
     finding: str = ""  # what stands out in these numbers
@@ -33,14 +34,15 @@ class Exhibit:
     def figure(self) -> Figure:
         """The matplotlib figure; 3D views are seen from the page's first camera position."""
         with styled():
-            return scene_figure(self.picture, self.up) if isinstance(self.picture, Scene) else self.picture
+            if isinstance(self.picture, Scene):
+                return scene_figure(self.picture, self.up)
+            return self.picture.figure()
 
     def to_bytes(self, suffix: str) -> bytes:
         """The figure as png, pdf or svg, or the numbers as npz."""
         if suffix == "npz":
             return npz_bytes(self.numbers)
         buffer = io.BytesIO()
-        anonymous = dict.fromkeys(("Creator", "Date", "Format", "Type")) if suffix == "svg" else None
         with styled():
-            self.figure().savefig(buffer, format=suffix, dpi=200, metadata=anonymous)
+            self.figure().savefig(buffer, format=suffix, dpi=200, bbox_inches="tight")
         return buffer.getvalue()

@@ -36,7 +36,7 @@ def explain(
         limit: Use at most so many samples, and four times as many of the training split.
         up: The data's vertical axis: by default a benchmark's own, -y for depth images, or else z.
         accelerator: Where to compute.
-        data_options: `labels` or `data_options`, where they differ from the run's.
+        data_options: `labels`, `point_labels` or `data_options`, where they differ from the run's.
     """
     from .exhibit import FORMATS  # these load matplotlib, which other commands should not wait for
     from .page import render_page

@@ -11,6 +11,7 @@ from torch import Tensor
 from .style import COLORMAP
 
 MAX_POINTS = 2048  # per frame
+SCENE_POINTS = 24_000  # per frame of a whole scene
 MAX_STEPS = 24
 
 
@@ -24,7 +25,6 @@ class View(NamedTuple):
     """One shape, with a frame for each step of the slider."""
 
     title: str
-    subtitle: str
     frames: list[Frame]
 
     def fitted(self) -> list[np.ndarray]:
@@ -33,6 +33,13 @@ class View(NamedTuple):
         middle = (points.min(0) + points.max(0)) / 2
         radius = np.linalg.norm(points - middle, axis=1).max() or 1
         return [(frame.points - middle) / radius for frame in self.frames]
+
+
+class Group(NamedTuple):
+    """Views that are read against each other, and so stay together in a window of any width."""
+
+    title: str
+    views: list[View]
 
 
 class Scale(NamedTuple):
@@ -53,22 +60,26 @@ class Scale(NamedTuple):
 
 @dataclass
 class Scene:
-    views: list[View]
-    columns: int
+    groups: list[Group]
     slider: str = ""
     steps: list[str] = field(default_factory=lambda: [""])
     scale: Scale | None = None
     legend: dict[str, str] = field(default_factory=dict)  # text -> colour
+    scans: bool = False  # the views are whole scenes, which are drawn larger and from higher up
+    in_rows: bool = False  # on paper, a group is a row and not a column
+
+    @property
+    def views(self) -> list[View]:
+        return [view for group in self.groups for view in group.views]
 
     @property
     def haze(self) -> float:
-        """How far the most distant points fade to white. Colours that are read off a scale never do."""
-        return 0 if self.scale else 0.75
+        """How far the most distant points fade. Colours that must be told from many others never do."""
+        return 0 if self.scale or len(self.legend) > 3 or self.scans else 0.6
 
-
-def first_camera(up: str) -> tuple[float, float]:
-    """Yaw and pitch in radians. A depth camera has seen only the front of things, so ours stays near it."""
-    return (-0.2, 0.1) if up == "-y" else (-0.6, 0.55)
+    def first_camera(self, up: str) -> tuple[float, float]:
+        """Yaw and pitch in radians. A depth camera has seen only the front of things, so ours stays near."""
+        return (-0.2, 0.1) if up == "-y" else (-0.6, 0.75 if self.scans else 0.55)
 
 
 def rgb(color: str) -> np.ndarray:
@@ -82,8 +93,13 @@ def frame(*parts: tuple[Tensor, str | np.ndarray], note: str = "") -> Frame:
         np.broadcast_to(rgb(color) if isinstance(color, str) else color, part.shape)
         for part, (_, color) in zip(points, parts, strict=True)
     ]
-    kept = np.random.default_rng(0).permutation(sum(map(len, points)))[:MAX_POINTS]
+    kept = thinned(sum(map(len, points)), MAX_POINTS)
     return Frame(np.concatenate(points)[kept], np.concatenate(colors)[kept], note)
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """Up to `most` of range(count), at random but always the same."""
+    return np.random.default_rng(0).permutation(count)[:most]
 
 
 def evenly(count: int, most: int = MAX_STEPS) -> list[int]:

@@ -1,4 +1,4 @@
-"""A scene on paper: one row of its views for each step of the slider."""
+"""A scene on paper: its groups side by side or in rows, once for each step of the slider."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .scene import Scene, View, evenly, first_camera
+from .scene import Scene, View, evenly
 
-CELL = 1.75  # inches
+CELL, SCAN_CELL = 1.75, 3.4  # inches
 MAX_STEPS, MAX_ROWS = 12, 36
 SPACING = 2.1, 2.7  # between the middles of two views, which have radius 1
 
@@ -30,35 +30,45 @@ def _is_still(views: list[View]) -> bool:
 
 
 def scene_figure(scene: Scene, up: str) -> Figure:
-    groups = [
-        scene.views[start : start + scene.columns] for start in range(0, len(scene.views), scene.columns)
-    ]
-    steps = evenly(len(scene.steps), min(MAX_STEPS, max(1, MAX_ROWS // len(groups))))
-    rows = [(group, step) for group in groups for step in ([0] if _is_still(group) else steps)]
-    (across, down), columns = SPACING, max(3, scene.columns)
-    figure = Figure((CELL * columns + 0.4, CELL * down / across * len(rows) + 1.0), layout="constrained")
+    lines = [[(group.title, view) for view in group.views] for group in scene.groups]
+    if not scene.in_rows:
+        lines = [list(line) for line in zip(*lines, strict=True)]
+    steps = evenly(len(scene.steps), min(MAX_STEPS, max(1, MAX_ROWS // len(lines))))
+    still = [_is_still([view for _, view in line]) for line in lines]
+    rows = [(number, step) for number in range(len(lines)) for step in ([0] if still[number] else steps)]
+    (across, down), columns, cell = SPACING, max(map(len, lines)), SCAN_CELL if scene.scans else CELL
+    if scene.scans:
+        down = 2.1  # a scene is flat, and text takes less of a larger cell
+    figure = Figure(
+        (max(5.6, cell * columns + 0.4), cell * down / across * len(rows) + 1), layout="constrained"
+    )
     axes = figure.subplots()
-    axes.set(aspect="equal", xlim=(-1.3, across * (scene.columns - 0.5)), ylim=(1.3 - down * len(rows), 1.4))
+    axes.set(aspect="equal", xlim=(-1.3, across * (columns - 0.5)), ylim=(down * (0.5 - len(rows)), down / 2))
     axes.set_axis_off()
-    for row, (group, step) in enumerate(rows):
+    for row, (number, step) in enumerate(rows):
         y = -down * row
-        if not _is_still(group):
+        if not still[number]:
             axes.text(-1.2, y, f"{scene.slider} {scene.steps[step]}", rotation=90, ha="center", va="center")
-        for column, view in enumerate(group):
+        for column, (title, view) in enumerate(lines[number]):
             x, frame = across * column, view.frames[step]
-            seen = project(view.fitted()[step], up, *first_camera(up))
+            seen = project(view.fitted()[step], up, *scene.first_camera(up))
             order = np.argsort(-seen[:, 2])
             seen, colors = seen[order], frame.colors[order] / 255
             colors += (1 - colors) * scene.haze * (seen[:, 2:] + 0.15).clip(0, 1)
-            area = min(13, 200 / len(seen) ** 0.5)
+            area = min(13, 200 * (cell / CELL) / len(seen) ** 0.5)
             dots = axes.scatter(
                 seen[:, 0] + x, seen[:, 1] + y, area, colors, linewidths=0.15, edgecolors="#00000055"
             )
-            dots.set_rasterized(len(rows) > 6)  # a PDF of very many dots is slow to open
+            dots.set_rasterized(len(rows) > 6 or scene.scans)  # a PDF of very many dots is slow to open
+            top, line_height = y + down / 2, 0.14 * across / cell
+            if step == 0 and (column if scene.in_rows else row) == 0:
+                start, align = (x - 1, "left") if scene.in_rows else (x, "center")
+                axes.text(start, top - line_height, title, ha=align, weight="bold", size=8)
             if step == 0:
-                axes.text(x, y + 1.24, view.title, ha="center", weight="bold")
-                axes.text(x, y + 1.07, view.subtitle, ha="center", size=7, color="0.35")
-            axes.text(x, y - 1.12, frame.note, ha="center", size=7, color="0.35")
+                axes.text(x, top - 2 * line_height, view.title, ha="center", size=8)
+            axes.text(
+                x, top - down + 2 * line_height, frame.note, ha="center", va="top", size=7, color="0.35"
+            )
 
     if scene.scale:
         size: dict[str, Any] = {"shrink": 3.5 / figure.get_figwidth(), "aspect": 30, "pad": 0.01}
@@ -69,5 +79,7 @@ def scene_figure(scene: Scene, up: str) -> Figure:
         bar.set_label(scene.scale.title)
     if scene.legend:
         marks = [Line2D([], [], marker="o", linestyle="", color=color) for color in scene.legend.values()]
-        figure.legend(marks, list(scene.legend), loc="outside lower center", ncols=len(marks))
+        figure.legend(
+            marks, list(scene.legend), loc="outside lower center", ncols=min(len(marks), 2 * columns)
+        )
     return figure

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from pointops.data.synthetic.scenes import write_scenes
 from pointops.data.synthetic.shapes import SHAPES, generate_shape
 from pointops.report import NotApplicable, explain
 from pointops.report.sections import SECTIONS
@@ -12,6 +13,8 @@ from pointops.training import finetune
 from tests.training.support import MICRO
 
 NAMES = ["<img src=x onerror=a()>", r"$\frac{$", '_a & "b"', "<!--<script>"]
+MICRO_SCENES = MICRO | {"scenes": {"cut": True, "points": 512}, "channels": ["color", "intensity"]}
+POINT_LABELS = {"point_labels": "label", "ignore_labels": [0], "segment": {"hidden": 8, "queries": 32}}
 
 
 def applicable(study):
@@ -43,4 +46,19 @@ def odd_run(odd_data, encoder):
 
 @pytest.fixture(scope="session")
 def report(odd_data, odd_run, encoder):
-    return explain(odd_run, odd_data, odd_data.with_name("report.html"), compare=[encoder])
+    probe = finetune(
+        odd_data, odd_data.with_name("a probe with a very long name"), encoder=encoder, knn=1, **MICRO
+    )
+    return explain(odd_run, odd_data, odd_data.with_name("report.html"), compare=[encoder, probe])
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outdoors") / "scenes"
+    write_scenes(folder, train=3, test=2, points=3000)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def segmenter(scenes):
+    return finetune(scenes, scenes.with_name("segmenter"), **MICRO_SCENES, **POINT_LABELS)

@@ -1,14 +1,20 @@
+import io
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
+from pointops.models import Backbone, Tokens, registry
 from pointops.report import NotApplicable, Study, explain
-from pointops.report.sections import confusion
+from pointops.report.sections import confusion, depth
+from pointops.report.style import COLORS
 from pointops.training import embed, evaluate, finetune, predict, pretrain
 from scipy.spatial.distance import cdist
 
@@ -97,6 +103,64 @@ def test_logged_cka_is_drawn_and_runs_of_one_name_are_told_apart(classifier, sha
     (first / "metrics.jsonl").write_text("{")
     with pytest.raises(ValueError, match=r"metrics\.jsonl is damaged"):
         Study(first, shapes).exhibit("curves")
+
+
+def test_tied_layers_are_all_named(classifier, shapes, monkeypatch):
+    scores = {"embedding": 0.5, "block 1": 0.75, "block 2": 0.75}
+    monkeypatch.setattr(depth, "accuracy_by_layer", lambda *_: scores)
+    finding = Study(classifier, shapes).exhibit("depth").finding
+    assert finding == "The best layers of classifier tie at 75.0%: block 1 and block 2."
+
+
+def test_every_cka_panel_names_its_runs(classifier, encoder, shapes):
+    figure = Study(classifier, shapes, compare=encoder).exhibit("cka").figure()
+    titles = ["classifier with encoder", "classifier with itself", "encoder with itself"]
+    assert [axes.get_title() for axes in figure.axes] == titles
+
+
+def test_equal_curves_do_not_hide_each_other(classifier, shapes, tmp_path):
+    copies = [shutil.copytree(classifier, tmp_path / name) for name in "ab"]
+    exhibit = Study(classifier, shapes, compare=copies).exhibit("depth")
+    pixels = imread(io.BytesIO(exhibit.to_bytes("png")))[..., :3]
+    plot = pixels[: len(pixels) // 2 + 50]  # without the legend
+    for color in COLORS[:3]:
+        assert (abs(plot - to_rgb(color)).max(-1) < 0.02).sum() > 200
+
+
+@dataclass
+class PlainConfig:
+    width: int = 8
+
+
+class Plain(Backbone):
+    """Its children give tokens, one vector, rows that are not samples, and nothing."""
+
+    options: ClassVar = {"plain": PlainConfig}
+
+    def __init__(self, config, channels=0):
+        super().__init__(config, channels)
+        self.width = config.width
+        self.points, self.whole = torch.nn.Linear(3, self.width), torch.nn.Linear(self.width, self.width)
+        self.flat, self.unused = torch.nn.ReLU(), torch.nn.ReLU()
+
+    def forward(self, points, cls=False):
+        features = self.flat(self.points(points).flatten(0, 1)).unflatten(0, points.shape[:2])
+        return Tokens(points, features + self.whole(features.amax(1))[:, None])
+
+
+def test_a_backbone_of_another_package(shapes, classifier, tmp_path, monkeypatch):
+    monkeypatch.setitem(registry._TABLE, "plain", Plain)
+    options = {key: value for key, value in MICRO.items() if key != "model"}
+    run = finetune(shapes, tmp_path / "plain", backbone="plain", **options)
+    exhibits = applicable(Study(run, shapes))
+    assert set(exhibits) == {"cka", "depth", "tsne", "confusion", "mistakes", "curves"}
+    assert exhibits["depth"].numbers["plain/layers"].tolist() == ["points", "whole"]
+    study = Study(run, shapes, compare=classifier)
+    assert set(applicable(study)) == set(exhibits) | ANY_TRANSFORMER
+
+    monkeypatch.setattr(Plain, "named_layers", lambda _: {"flat": "flat"})
+    with pytest.raises(NotApplicable, match="gives a row for each input"):
+        Study(run, shapes).exhibit("cka")
 
 
 @pytest.mark.parametrize("taken", ["report.html", "cka.pdf"])

@@ -21,12 +21,20 @@ def layer_tokens(encoder: Encoder, points: Tensor) -> dict[str, Tensor]:
     """Each layer's tokens for preprocessed points.
 
     A transformer gives the patch tokens (B, G, C) of both embeddings and after each block. PSTNet gives
-    each layer's features (B, T, M, C).
+    each layer's features (B, T, M, C). Layers that are never called, or do not give a row for each input,
+    are left out.
     """
     names = encoder.backbone.named_layers()
     with observing(encoder), capture(encoder.backbone, *names.values()) as captured:
         encoder.encode(points)
-    return {layer: encoder.backbone.layer_tokens(captured[name]) for layer, name in names.items()}
+    layers = {
+        layer: encoder.backbone.layer_tokens(captured[name])
+        for layer, name in names.items()
+        if name in captured and captured[name].shape[:1] == points.shape[:1]
+    }
+    if not layers:
+        raise ValueError("none of the backbone's named_layers() gives a row for each input")
+    return layers
 
 
 def transformer_inputs(encoder: Encoder, points: Tensor) -> list[Tensor]:
@@ -77,8 +85,9 @@ def layer_features(encoder: Encoder, batches: Iterable[Raw]) -> dict[str, Tensor
     parts: dict[str, list[Tensor]] = {}
     for raw in batches:
         for name, tokens in layer_tokens(encoder, encoder.preprocess(raw, random=False)).items():
-            pooled = encoder.backbone.pool(Tokens(tokens[..., :0], tokens), "max+mean")
-            parts.setdefault(name, []).append(pooled.cpu())
+            if tokens.ndim > 2:  # or else the layer has pooled them itself
+                tokens = encoder.backbone.pool(Tokens(tokens[..., :0], tokens), "max+mean")
+            parts.setdefault(name, []).append(tokens.reshape(len(tokens), -1).cpu())
     return {name: torch.cat(rows) for name, rows in parts.items()}
 
 

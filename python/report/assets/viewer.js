@@ -18,33 +18,55 @@ function project(points, [yaw, pitch]) {
   });
 }
 
-function drawFrame(canvas, frame, camera, haze) {
-  const size = (canvas.width = canvas.height = Math.round(canvas.clientWidth * devicePixelRatio));
-  const context = canvas.getContext("2d");
-  const colors = new Uint8Array(buffers[frame.colors]);
-  const dots = project(new Int16Array(buffers[frame.points]), camera).sort((a, b) => b.depth - a.depth);
-  const radius = size * Math.min(0.017, 0.065 / dots.length ** 0.25); // sparse clouds get larger dots
-  context.strokeStyle = "rgb(0 0 0 / 28%)";
-  context.lineWidth = size / 500;
+// Each pixel's nearest dot, or -1, and its depth. A scan has too many dots to draw them as paths while it turns.
+function rasterize(dots, size) {
+  const nearest = new Int32Array(size * size).fill(-1);
+  const depths = new Float32Array(size * size).fill(Infinity);
+  const usual = size * Math.min(0.017, 0.1 / dots.length ** 0.3); // sparse clouds get larger dots
   for (const { index, right, up, depth } of dots) {
-    const fade = haze * Math.max(0, Math.min(1, depth + 0.15));
-    context.fillStyle = `rgb(${colors.slice(3 * index, 3 * index + 3).map((c) => c + (255 - c) * fade).join(" ")})`;
-    context.beginPath();
-    context.arc(size * (0.5 + 0.485 * right), size * (0.5 - 0.485 * up), radius * (1 - depth / 6), 0, 2 * Math.PI);
-    context.fill();
-    context.stroke();
+    const x = size * (0.5 + 0.48 * right), y = size * (0.5 - 0.48 * up), radius = usual * (1 - depth / 6);
+    for (let row = Math.max(0, Math.ceil(y - radius)); row < Math.min(size, y + radius); row++) {
+      const half = Math.sqrt(radius ** 2 - (row - y) ** 2);
+      for (let column = Math.max(0, Math.ceil(x - half)); column < Math.min(size, x + half); column++) {
+        const pixel = row * size + column;
+        if (depth >= depths[pixel]) continue;
+        depths[pixel] = depth;
+        nearest[pixel] = index;
+      }
+    }
   }
+  return { nearest, depths };
+}
+
+// A pixel darkens where it stands in front of its neighbours, which draws outlines. Far points turn transparent.
+function drawFrame(canvas, frame, camera, haze) {
+  const size = (canvas.width = canvas.height = Math.max(200, Math.min(1400, 2 * canvas.clientWidth)));
+  const colors = new Uint8Array(buffers[frame.colors]);
+  const { nearest, depths } = rasterize(project(new Int16Array(buffers[frame.points]), camera), size);
+  const image = new ImageData(size, size);
+  const across = Math.ceil(size / 400), down = across * size;
+  for (let pixel = down; pixel < size * size - down; pixel++) {
+    if (nearest[pixel] < 0) continue;
+    const behind = Math.max(depths[pixel - across], depths[pixel + across], depths[pixel - down], depths[pixel + down]);
+    const shade = 1 - 0.33 * Math.max(0, Math.min(1, (behind - depths[pixel]) / 0.05));
+    for (let c = 0; c < 3; c++) image.data[4 * pixel + c] = shade * colors[3 * nearest[pixel] + c];
+    image.data[4 * pixel + 3] = 255 * (1 - haze * Math.max(0, Math.min(1, depths[pixel] + 0.15)));
+  }
+  canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
 function animate(section, scene) {
   const [slider, output, button, views] = ["input", "output", ".play", ".views"].map((q) => section.querySelector(q));
-  let camera = payload.camera;
+  let camera = scene.camera;
   let waiting = false;
 
   function draw() {
     waiting = false;
     const step = slider ? slider.valueAsNumber : 0;
-    if (output) output.textContent = scene.steps[step];
+    if (slider) {
+      output.textContent = scene.steps[step];
+      slider.setAttribute("aria-valuetext", scene.steps[step]);
+    }
     views.querySelectorAll("figure").forEach((figure, number) => {
       const frame = scene.views[number][step];
       figure.querySelector("small").textContent = frame.note;
@@ -57,6 +79,10 @@ function animate(section, scene) {
   }
   function turn(yaw, pitch) {
     camera = [camera[0] + yaw, Math.max(-Math.PI / 2, Math.min(Math.PI / 2, camera[1] + pitch))];
+    redraw();
+  }
+  function reset() {
+    camera = scene.camera;
     redraw();
   }
 
@@ -73,25 +99,28 @@ function animate(section, scene) {
   });
   views.addEventListener("keydown", (event) => {
     const angles = { ArrowLeft: [-0.2, 0], ArrowRight: [0.2, 0], ArrowUp: [0, -0.2], ArrowDown: [0, 0.2] }[event.key];
-    if (!angles) return;
+    if (event.altKey || !(angles || event.key === "Home")) return; // Alt and an arrow is the browser's Back
     event.preventDefault();
-    turn(...angles);
+    if (angles) turn(...angles);
+    else reset();
   });
-  views.addEventListener("dblclick", () => {
-    camera = payload.camera;
-    redraw();
-  });
+  views.addEventListener("dblclick", reset);
 
   let timer = null;
-  slider?.addEventListener("input", redraw);
-  button?.addEventListener("click", () => {
-    const advance = () => {
-      slider.value = (slider.valueAsNumber + 1) % scene.steps.length;
-      redraw();
-    };
+  function advance() {
+    slider.value = (slider.valueAsNumber + 1) % scene.steps.length;
+    redraw();
+  }
+  function play(playing) {
     clearInterval(timer);
-    timer = timer === null ? setInterval(advance, Math.min(900, 3000 / scene.steps.length)) : null;
-    button.setAttribute("aria-pressed", timer !== null);
+    timer = playing ? setInterval(advance, Math.min(900, 3000 / scene.steps.length)) : null;
+    button.textContent = playing ? "Pause" : "Play";
+  }
+  button?.addEventListener("click", () => play(timer === null));
+  slider?.addEventListener("pointerdown", () => play(false));
+  slider?.addEventListener("input", () => {
+    play(false);
+    redraw();
   });
   section.querySelector(".enlarge").addEventListener("click", (event) => {
     event.target.setAttribute("aria-pressed", views.classList.toggle("large"));

@@ -18,6 +18,7 @@ from . import (
     pointcmp,
     receptive_field,
     reconstruction,
+    segmentation,
     tsne,
 )
 
@@ -28,6 +29,8 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
+    "segmentation": Section("Labels on the scans", segmentation.on_scans),
+    "iou": Section("IoU by class", segmentation.by_class),
     "attention": Section("Attention on the shape", attention.on_shapes),
     "attention_distance": Section("Attention distance", attention.distances),
     "receptive_field": Section("Receptive field", receptive_field.make),
@@ -38,7 +41,7 @@ SECTIONS = {
     "depth": Section("Accuracy against depth", depth.make),
     "tsne": Section("Feature map (t-SNE)", tsne.make),
     "confusion": Section("Confusion matrix", confusion.make),
-    "mistakes": Section("Confident mistakes", mistakes.make),
+    "mistakes": Section("Mistakes and their neighbours", mistakes.make),
     "faithfulness": Section("Faithfulness of attention", faithfulness.make),
     "curves": Section("Training curves", curves.make),
 }

@@ -1,14 +1,18 @@
 """Attention painted on shapes, and how far it reaches."""
 
+from functools import partial
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ...models.analysis import attention_distance, attention_maps, spread_to_points
 from ..exhibit import Exhibit
 from ..material import Material
+from ..plot import Plot, legend
 from ..scene import Scale, Scene, evenly, frame
-from ..style import COLORS, GREY, panels
-from .examples import example_numbers, example_views
+from ..style import COLORS, GREY, INK
+from .examples import example_groups, example_numbers
 
 SCALE = Scale("attention, as a multiple of an even share", {0.25: "≤ ¼", 0.5: "½", 1: "1", 2: "2", 4: "≥ 4"})
 DISTANCE_SAMPLES = 512
@@ -16,13 +20,13 @@ DISTANCE_SAMPLES = 512
 
 def on_shapes(material: Material) -> Exhibit:
     blocks = evenly(max(encoder.backbone.config.depth for encoder in material.transformers().values()))
-    views, numbers, readings = [], example_numbers(material), {}
+    frames, numbers, readings = {}, example_numbers(material), {}
     for run, encoder in material.transformers().items():
         points = material.points(run, material.clouds, material.examples)
         maps = attention_maps(encoder, points)
         attention = maps.per_patch()
         colors = SCALE.colors(spread_to_points(attention * maps.weights.shape[-1], maps.centers, points))
-        frames = [
+        frames[run] = [
             [
                 frame(
                     (cloud, paint[block]),
@@ -36,7 +40,6 @@ def on_shapes(material: Material) -> Exhibit:
             ]
             for cloud, paint, shares in zip(points, colors, attention, strict=True)
         ]
-        views += example_views(material, run, frames)
         numbers |= {
             f"{run.name}/points": points,
             f"{run.name}/centers": maps.centers,
@@ -50,38 +53,46 @@ def on_shapes(material: Material) -> Exhibit:
         )
     steps = [str(block + 1) for block in blocks]
     return Exhibit(
-        Scene(views, len(material.examples), "block", steps, SCALE),
+        Scene(example_groups(material, frames), "block", steps, SCALE),
         " ".join(readings.values()) + " One flat colour means that the block reads the whole shape evenly.",
         numbers,
     )
 
 
 def distances(material: Material) -> Exhibit:
-    encoders = material.transformers()
-    figure, grid = panels(len(encoders), height=3.3, sharey=True)
+    results = {}
     numbers: dict[str, np.ndarray] = {}
-    for (run, encoder), axes, color in zip(encoders.items(), grid, COLORS, strict=False):
+    for run, encoder in material.transformers().items():
         batches = (raw for raw, _ in material.batches(run, material.clouds, DISTANCE_SAMPLES))
         values, even = (part.numpy() for part in attention_distance(encoder, batches))
+        results[run] = values, even
         numbers |= {f"{run.name}/distance": values, f"{run.name}/even": even}
-        depth, heads = values.shape
-        blocks = np.arange(1, depth + 1)
-        places = blocks[:, None] + (np.arange(heads) - (heads - 1) / 2) * 0.5 / heads
-        axes.plot(blocks, values.mean(1), color=GREY, label="mean of the heads")
-        axes.plot(places.ravel(), np.sort(values).ravel(), "o", color=color, label="one head")
-        axes.axhline(even.item(), color=GREY, linestyle="--", linewidth=1, label="even attention")
-        axes.set(title=run.name, xlabel="block", xlim=(0.5, depth + 0.5))
-        axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
-        axes.grid(axis="y")
-    grid[0].set(ylabel="mean attention distance", ylim=(0, 1.15 * max(map(np.max, numbers.values())) or 1))
-    grid[0].legend(loc="lower right")
-    own = numbers[f"{material.run.name}/distance"]
+    top = 1.15 * max(map(np.max, numbers.values())) or 1
+    panels = [
+        partial(_draw_distances, run.name, COLORS[material.runs.index(run)], values, even.item(), top)
+        for run, (values, even) in results.items()
+    ]
+    first, (own, _) = next(iter(results.items()))
     return Exhibit(
-        figure,
+        Plot(panels),
         "Each dot is how far one head looks: the distance between patch centres, weighted by attention and "
-        f"averaged over {min(DISTANCE_SAMPLES, len(material.clouds))} of the samples, in the units of the "
-        "preprocessed cloud. Low heads work locally, like a convolution; high ones read the whole shape.",
+        f"averaged over {material.amount(DISTANCE_SAMPLES)}, in the units of the preprocessed cloud. A head "
+        "below the dashed line favours nearby patches, and one above it distant ones.",
         numbers,
-        f"The heads of {material.run.name} reach from {own.min():.2f}, in block {own.min(1).argmin() + 1}, "
-        f"to {own.max():.2f}, in block {own.max(1).argmax() + 1}.",
+        f"The heads of {first.name} reach from {own.min():.2f} to {own.max():.2f}.",
     )
+
+
+def _draw_distances(title: str, color: str, values: np.ndarray, even: float, top: float, axes: Axes) -> None:
+    depth, heads = values.shape
+    blocks = np.arange(1, depth + 1)
+    places = blocks[:, None] + (np.arange(heads) - (heads - 1) / 2) * 0.5 / heads
+    axes.plot(blocks, values.mean(1), color=GREY, label="mean of heads")
+    axes.plot(places.ravel(), np.sort(values).ravel(), "o", color=color, label="one head")
+    axes.axhline(even, color=INK, linestyle="--", linewidth=1, label="even attention")
+    axes.set(
+        title=title, xlabel="block", ylabel="mean attention distance", xlim=(0.5, depth + 0.5), ylim=(0, top)
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
+    axes.grid(axis="y")
+    legend(axes)

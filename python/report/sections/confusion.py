@@ -1,56 +1,105 @@
-"""Which classes are taken for which."""
+"""Which classes are taken for which: of samples for a classifier, and of points for a segmenter."""
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.figure import Figure
+from torch import Tensor
 
+from ...models import Segmenter
 from ...models.analysis import confusion_matrix
 from ..exhibit import Exhibit
 from ..material import Material
+from ..plot import Plot
 from ..text import label
+from .segmentation import scored
 
 MAX_CLASSES = 60
+NARROW_CLASSES = 10  # so many fit a phone
+NUMBERED_CLASSES = 41  # the cells of a larger matrix have no room for their numbers
+OTHERS = "(all others)"
+
+
+class Matrix(NamedTuple):
+    names: list[str]
+    shares: np.ndarray
+    counts: Tensor
+    named: int  # if this is less than there are names, the last stands for all other classes
 
 
 def make(material: Material) -> Exhibit:
-    classes, targets = material.classifier(material.run).classes, material.targets(material.run)
-    predicted = material.answers(material.run)[0]
-    wrong = predicted != targets
-    shown = torch.cat([targets, predicted]).unique()
-    if crowded := len(shown) > MAX_CLASSES:
-        errors = torch.bincount(torch.cat([targets[wrong], predicted[wrong]]), minlength=len(classes))
-        shown = shown[errors[shown].argsort(descending=True, stable=True)[:MAX_CLASSES]].sort().values
-    names = [classes[number] for number in shown] + ["(all others)"] * crowded
-    place = torch.full((len(classes),), len(shown)).index_put((shown,), torch.arange(len(shown)))
-    matrix = confusion_matrix(place[targets], place[predicted], len(names)).numpy()
+    classes, targets, predicted = _answers(material)
+    matrix = _matrix(classes, targets, predicted, MAX_CLASSES)
+    if len(matrix.names) <= NARROW_CLASSES + 1:
+        plot = Plot([partial(_draw, matrix, 14)], (2.3, 2.3))
+    else:
+        few, side = _matrix(classes, targets, predicted, NARROW_CLASSES), min(7.8, 0.26 * len(matrix.names))
+        plot = Plot([partial(_draw, matrix, 20)], (side, side), Plot([partial(_draw, few, 14)], (2.3, 2.3)))
 
-    side = min(9.5, 4.2 + 0.115 * len(names))
-    figure = Figure((side + 0.9, side), layout="constrained")
-    axes, ticks = figure.subplots(), np.arange(len(names))
-    image = axes.pcolormesh(ticks, ticks, 100 * matrix, cmap="Blues", norm=PowerNorm(0.5, 0, 100))
-    labels = [label(name, 20) for name in names]
-    axes.set_xticks(ticks, labels, rotation=90, size=8)
-    axes.set_yticks(ticks, labels, size=8)
-    axes.set(aspect="equal", xlabel="predicted class", ylabel="true class", ylim=(len(names) - 0.5, -0.5))
-    axes.spines[:].set_visible(True)
-    for row, column in np.argwhere(matrix >= (0.1 if len(names) > 20 else 0.005)):
-        share = matrix[row, column]
-        style = {"color": "white" if share > 0.4 else "black", "size": 5.5 if len(names) > 20 else 8}
-        axes.text(column, row, f"{100 * share:.0f}", style, ha="center", va="center")
-    figure.colorbar(image, label="share of the true class (%)", shrink=0.6, ticks=[0, 5, 10, 25, 50, 75, 100])
-
-    finding = f"{material.run.name} gets {len(wrong) - wrong.sum():,} of {len(wrong):,} right."
-    between = (matrix * (1 - np.eye(len(names))))[: len(shown), : len(shown)]
+    noun = "points" if isinstance(material.run.task, Segmenter) else "samples"
+    finding = f"{material.run.name} gets {(predicted == targets).sum():,} of {len(targets):,} {noun} right."
+    between = (matrix.shares * (1 - np.eye(len(matrix.names))))[: matrix.named, : matrix.named]
     if between.any():
-        row, column = divmod(int(between.argmax()), len(shown))
-        finding += f" Its worst confusion: {between.max():.0%} of {labels[row]} is called {labels[column]}."
+        worst = np.argwhere(between == between.max())
+        true, called = (label(matrix.names[number]) for number in worst[0])
+        lead = (
+            "Its worst confusion" if len(worst) == 1 else f"One of its {len(worst)} equally worst confusions"
+        )
+        finding += f" {lead}: {between.max():.1%} of {true} is called {called}."
     return Exhibit(
-        figure,
-        "Each row shows where the samples of one class went, in percent, so a perfect classifier fills "
-        "only the diagonal. The colours follow a square root, to keep rare mistakes visible."
-        + f" Only the {MAX_CLASSES} classes with the most mistakes are named."
-        * crowded,
-        {"matrix": matrix, "classes": names, "counts": torch.bincount(place[targets], minlength=len(names))},
+        plot,
+        f"Each row shows where the {noun} of one class went, in percent, so a perfect model fills only the "
+        "diagonal. The colours follow a square root, to keep rare mistakes visible.",
+        {"matrix": matrix.shares, "classes": matrix.names, "counts": matrix.counts},
         finding,
     )
+
+
+def _answers(material: Material) -> tuple[list[str], Tensor, Tensor]:
+    """The classes, and the numbers of the true and the predicted ones."""
+    run = material.run
+    if not isinstance(run.task, Segmenter):
+        return material.classifier(run).classes, material.targets(run), material.answers(run)[0]
+    labelling = scored(material)[run]
+    true, predicted = np.concatenate(labelling.true), np.concatenate(labelling.predicted)
+    codes, numbers = torch.from_numpy(np.stack([true, predicted])[:, true >= 0]).unique(return_inverse=True)
+    return [material.point_class(code) for code in codes.tolist()], numbers[0], numbers[1]
+
+
+def _matrix(classes: list[str], targets: Tensor, predicted: Tensor, most: int) -> Matrix:
+    """Of more than `most` classes, it names those with the most mistakes."""
+    shown, others = torch.cat([targets, predicted]).unique(), []
+    if len(shown) > most:
+        wrong = predicted != targets
+        errors = torch.bincount(torch.cat([targets[wrong], predicted[wrong]]), minlength=len(classes))
+        shown = shown[errors[shown].argsort(descending=True, stable=True)[:most]].sort().values
+        others = [OTHERS]
+    names = [classes[number] for number in shown] + others
+    place = torch.full((len(classes),), len(shown)).index_put((shown,), torch.arange(len(shown)))
+    shares = confusion_matrix(place[targets], place[predicted], len(names)).numpy()
+    return Matrix(names, shares, torch.bincount(place[targets], minlength=len(names)), len(shown))
+
+
+def _draw(matrix: Matrix, longest: int, axes: Axes) -> None:
+    size, percent = len(matrix.names), 100 * matrix.shares
+    ticks, labels = np.arange(size), [label(name, longest) for name in matrix.names]
+    image = axes.pcolormesh(
+        ticks, ticks, np.ma.masked_less(percent, 0.05), cmap="Blues", norm=PowerNorm(0.5, 0, 100)
+    )
+    axes.set_xticks(ticks, labels, rotation=90, size=8)
+    axes.set_yticks(ticks, labels, size=8)
+    axes.set(aspect="equal", xlabel="predicted class", ylabel="true class", ylim=(size - 0.5, -0.5))
+    axes.spines[:].set_visible(True)
+    if matrix.named < size:
+        axes.set_title(f"the {matrix.named} with most mistakes")
+    if size > NUMBERED_CLASSES:
+        bar = axes.inset_axes((1.02, 0.2, 0.02, 0.6))
+        axes.figure.colorbar(image, cax=bar, label="share of the true class (%)", ticks=[0, 5, 25, 50, 100])
+        return
+    for row, column in np.argwhere(percent >= 0.05):
+        share = percent[row, column]
+        style = {"color": "white" if share > 40 else "black", "size": 7.5}
+        axes.text(column, row, f"{share:.0f}" if share >= 1 else "<1", style, ha="center", va="center")

@@ -5,21 +5,26 @@ from typing import Any
 from ...models import Classifier
 from ..material import Material, file_of, title_of
 from ..runs import ShownRun
-from ..scene import Frame, View
+from ..scene import Frame, Group, View
 from ..text import label
 
 
-def example_views(material: Material, run: ShownRun, frames: list[list[Frame]]) -> list[View]:
-    """A view for each example's frames. Under its title stands the run, or else its answer or the file."""
-    views = []
-    for index, own in zip(material.examples, frames, strict=True):
-        subtitle = "" if material.clouds.labels is None else file_of(material.clouds, index)
-        if len(material.runs) > 1:
-            subtitle = run.name
-        elif isinstance(run.task, Classifier):
-            subtitle = verdict(material, run, index)
-        views.append(View(title_of(material.clouds, index), subtitle, own))
-    return views
+def example_groups(material: Material, frames: dict[ShownRun, list[list[Frame]]]) -> list[Group]:
+    """For each example, a view of each run's frames. Over it stands the run, or else its answer or file."""
+    groups = []
+    for number, index in enumerate(material.examples):
+        views = [View(_view_title(material, run, index), own[number]) for run, own in frames.items()]
+        title = title_of(material.clouds, index)
+        groups.append(Group(f"crop of {title}" if material.scenes else title, views))
+    return groups
+
+
+def _view_title(material: Material, run: ShownRun, index: int) -> str:
+    if len(material.runs) > 1:
+        return run.name
+    if isinstance(run.task, Classifier):
+        return verdict(material, run, index)
+    return "" if material.clouds.labels is None else file_of(material.clouds, index)
 
 
 def verdict(material: Material, run: ShownRun, index: int) -> str:

@@ -8,8 +8,9 @@ from ...models.analysis import confident_mistakes, nearest_samples
 from ...training import inference
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable, class_of, file_of, title_of
-from ..scene import Scene, View, evenly, frame
+from ..scene import Group, Scene, View, evenly, frame
 from ..style import BLUE, GREY, VERMILION
+from ..text import counted
 from .examples import verdict
 
 MISTAKES, NEIGHBORS = 4, 5
@@ -21,6 +22,7 @@ def make(material: Material) -> Exhibit:
     wrong = confident_mistakes(targets, predicted, probability, MISTAKES).numpy()
     if not len(wrong):
         raise NotApplicable(f"{run.name} makes no mistake on this data")
+    total = int((predicted != targets).sum())
     bank, kind = _bank(material, wrong)
     queries, keys = (
         inference.features(run.task.encoder, part, material.devices) for part in (clouds.subset(wrong), bank)
@@ -28,24 +30,24 @@ def make(material: Material) -> Exhibit:
     similarities, nearest = nearest_samples(queries, keys, NEIGHBORS)
     times = evenly(run.task.encoder.cutting.frames, 8)
 
-    def view(source: Clouds, index: int, subtitle: str, color: str) -> View:
+    def view(source: Clouds, index: int, remark: str, color: str) -> View:
         points = material.points(run, source, [index])
         stills = points.view(-1, *points.shape[-2:])[times]
-        frames = [frame((still, color), note=file_of(source, index)) for still in stills]
-        return View(title_of(source, index), subtitle, frames)
+        frames = [frame((still, color), note=f"{remark}\n{file_of(source, index)}") for still in stills]
+        return View(title_of(source, index), frames)
 
-    views = []
+    groups = []
     for index, row, scores in zip(wrong, nearest.tolist(), similarities, strict=True):
-        views.append(view(clouds, index, verdict(material, run, index), VERMILION))
+        views = [view(clouds, index, "the mistake", VERMILION)]
         for other, score in zip(row, scores, strict=True):
             color = BLUE if class_of(bank, other) == class_of(clouds, index) else GREY
             views.append(view(bank, other, f"similarity {score:.3f}", color))
+        groups.append(Group(f"{title_of(clouds, index)}, {verdict(material, run, index)}", views))
     legend = {"mistake": VERMILION, "neighbour of its true class": BLUE, "neighbour of another class": GREY}
     return Exhibit(
-        Scene(views, 1 + nearest.shape[1], "frame", [str(time + 1) for time in times], legend=legend),
-        f"Each row starts with a sample that {run.name} gets wrong with high confidence, under its true "
-        f"class. Beside it are the closest of {len(bank):,} {kind} samples, by the cosine of their "
-        "features. If those look just like it, the labels overlap and the model is hardly to blame.",
+        Scene(groups, "frame", [str(time + 1) for time in times], legend=legend, in_rows=True),
+        "Each group starts with a mistake, under its true class and the answer with its probability. After "
+        f"it come the closest of {len(bank):,} {kind} samples, by the cosine of their features.",
         {
             "names": clouds.names[wrong],
             "predicted": [material.classifier(run).classes[number] for number in predicted[wrong]],
@@ -53,6 +55,8 @@ def make(material: Material) -> Exhibit:
             "neighbors": bank.names[nearest.numpy()],
             "similarity": similarities,
         },
+        f"{run.name} makes {counted(total, 'mistake')}."
+        + (f" These are the {len(wrong)} with the highest probability." if total > len(wrong) else ""),
     )
 
 

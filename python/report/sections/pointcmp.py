@@ -1,17 +1,21 @@
 """PointCMP's dominant tokens, and the similarities that its global loss works on."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from torch import Tensor
 
 from ...models import PointCMP
 from ...models.analysis import dominant_points, pair_similarities
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable
+from ..plot import Plot
 from ..runs import ShownRun
 from ..scene import Frame, Scene, evenly, frame
-from ..style import BLUE, GREY, VERMILION, panels
-from .examples import example_numbers, example_views
+from ..style import BLUE, GREY, INK, VERMILION
+from .examples import example_groups, example_numbers
 
 SAMPLES = 512
 
@@ -25,7 +29,7 @@ def _models(material: Material) -> dict[ShownRun, PointCMP]:
 def dominant_tokens(material: Material) -> Exhibit:
     models = _models(material)
     times = evenly(max(model.encoder.cutting.frames for model in models.values()), 16)
-    views, numbers = [], example_numbers(material)
+    by_run, numbers = {}, example_numbers(material)
     for run, model in models.items():
         points = material.points(run, material.clouds, material.examples)
         result = dominant_points(model, points)
@@ -35,15 +39,15 @@ def dominant_tokens(material: Material) -> Exhibit:
             cloud, dominant, masked = points[at], result.dominant[at], result.masked[at].float().mean()
             note = "masked segment" if masked == 1 else f"{masked:.0%} masked" if masked else ""
             frames[clip].append(frame((cloud[dominant], VERMILION), (cloud[~dominant], GREY), note=note))
-        views += example_views(material, run, frames)
+        by_run[run] = frames
         numbers |= {
             f"{run.name}/{name}": part for name, part in {"points": points, **result._asdict()}.items()
         }
     steps, legend = [str(time + 1) for time in times], {"dominant": VERMILION, "other": GREY}
     return Exhibit(
-        Scene(views, len(material.examples), "frame", steps, legend=legend),
+        Scene(example_groups(material, by_run), "frame", steps, legend=legend),
         "Each video's middle clip. Dominant tokens are those most like the clip's global token, and each "
-        "point shows its nearest token. Ideally they follow the parts that move. By default, pretraining "
+        "point shows its nearest token. By default, pretraining "
         "masks the segment that holds most of them.",
         numbers,
     )
@@ -53,23 +57,18 @@ def similarities(material: Material) -> Exhibit:
     models = _models(material)
     if len(material.clouds) < 2:
         raise NotApplicable("the data has too few samples")
-    figure, grid = panels(3 * len(models), height=2.7, sharex=True)
     numbers: dict[str, Any] = {}
-    findings, plots = [], iter(grid)
+    findings, panels = [], []
     for run, model in models.items():
         pairs = pair_similarities(model, (raw for raw, _ in material.batches(run, material.clouds, SAMPLES)))
-        for (name, values), color, axes in zip(pairs.items(), (BLUE, GREY, VERMILION), plots, strict=False):
+        for (name, values), color in zip(pairs.items(), (BLUE, GREY, VERMILION), strict=True):
             numbers[f"{run.name}/{name}"] = values
-            counts, edges = np.histogram(values.clamp(-1, 1), 50, (-1, 1))
-            axes.stairs(100 * counts / len(values), edges, fill=True, color=color)
-            axes.axvline(values.mean().item(), color="black", linestyle="--", linewidth=1)
             title = f"{run.name}: {name}" if len(material.runs) > 1 else name
-            axes.set(title=title, xlabel="cosine similarity", ylabel="share of the pairs (%)")
-            axes.grid(axis="y")
+            panels.append(partial(_histogram, title, values, color))
         means = ", ".join(f"{name} {values.mean():.2f}" for name, values in pairs.items())
         findings.append(f"Mean similarities in {run.name}: {means}.")
     return Exhibit(
-        figure,
+        Plot(panels, (2.7, 1.8)),
         "A clip's global token is compared with its own masked prediction (positive), with those of other "
         "videos (negative), and with itself without its principal channels (hard negative); dashes mark the "
         "means. Positives should lie well to the right of negatives. Hard negatives still teach something as "
@@ -77,3 +76,11 @@ def similarities(material: Material) -> Exhibit:
         numbers,
         " ".join(findings),
     )
+
+
+def _histogram(title: str, values: Tensor, color: str, axes: Axes) -> None:
+    counts, edges = np.histogram(values.clamp(-1, 1), 50, (-1, 1))
+    axes.stairs(100 * counts / len(values), edges, fill=True, color=color)
+    axes.axvline(values.mean().item(), color=INK, linestyle="--", linewidth=1)
+    axes.set(title=title, xlabel="cosine similarity", ylabel="share of the pairs (%)")
+    axes.grid(axis="y")

@@ -7,12 +7,12 @@ from ..exhibit import Exhibit
 from ..material import Material
 from ..scene import Scale, Scene, frame, rgb
 from ..style import VERMILION
-from .examples import example_numbers, example_views
+from ..text import listed
+from .examples import example_groups, example_numbers
 
 SCALE = Scale(
-    "gradient norm, relative to the strongest other patch",
-    {0.125: "≤ ⅛", 0.25: "¼", 0.5: "½", 1: "1"},
-    "Blues",
+    "gradient norm, relative to the chosen patch's own",
+    {0.003: "≤ 0.3%", 0.03: "3%", 0.3: "≥ 30%"},
 )
 PATCHES = 3
 DIRECTIONS = 32
@@ -21,7 +21,7 @@ DIRECTIONS = 32
 def make(material: Material) -> Exhibit:
     encoders = material.transformers()
     patches = range(min(PATCHES, *(encoder.backbone.config.num_patches for encoder in encoders.values())))
-    views, numbers = [], example_numbers(material)
+    frames, numbers, findings = {}, example_numbers(material), []
     for run, encoder in encoders.items():
         points = material.points(run, material.clouds, material.examples)
         centers = encoder.backbone.patchify(points)[0]
@@ -34,21 +34,23 @@ def make(material: Material) -> Exhibit:
         chosen = torch.eye(*fields.shape[1:]).to(fields).expand_as(fields)
         others = fields * (1 - chosen)
         colors = SCALE.colors(
-            spread_to_points(others / others.amax(2, keepdim=True).clamp(min=1e-30), centers, points)
+            spread_to_points(
+                others / (fields * chosen).sum(2, keepdim=True).clamp(min=1e-30), centers, points
+            )
         )
         colors[spread_to_points(chosen, centers, points).bool().cpu().numpy()] = rgb(VERMILION)
         outside = others.square().sum(2) / fields.square().sum(2).clamp(min=1e-30)
-        frames = [
+        frames[run] = [
             [frame((cloud, paint[patch]), note=f"{shares[patch]:.1%} from others") for patch in patches]
             for cloud, paint, shares in zip(points, colors, outside, strict=True)
         ]
-        views += example_views(material, run, frames)
+        findings.append(f"{outside.mean():.1%} in {run.name}")
         numbers |= {f"{run.name}/points": points, f"{run.name}/centers": centers, f"{run.name}/field": fields}
     steps = [str(patch + 1) for patch in patches]
     return Exhibit(
-        Scene(views, len(material.examples), "patch", steps, SCALE, {"chosen patch": VERMILION}),
-        "Dark patches change the chosen patch's final feature most. Under each shape is the share of the "
-        "squared gradient that falls outside the chosen patch. A model that reconstructs tends to draw on "
-        "neighbouring and symmetric parts, and one that classifies on the whole shape.",
+        Scene(example_groups(material, frames), "patch", steps, SCALE, {"chosen patch": VERMILION}),
+        "The brighter a patch, the more it changes the chosen patch's final feature. All views share one "
+        "scale. Under each is the share of the squared gradient that falls on other patches.",
         numbers,
+        f"On average over these views, other patches account for {listed(findings)}.",
     )

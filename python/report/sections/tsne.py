@@ -1,5 +1,6 @@
 """The features of the largest classes, laid out in a plane."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,11 @@ from ...models.analysis.tsne import MIN_SAMPLES
 from ...training import inference
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable, class_of, title_of
-from ..style import BLUE, MARKERS, panels
+from ..plot import Plot, legend
+from ..style import BLUE, CLASS_COLORS, GRID, MARKERS, PAPER
 
 SAMPLES = 400
 CLASSES = len(MARKERS)
-# Paul Tol's "muted" colours, which are safe for colour blindness, and black.
-COLORS = (
-    "#332288",
-    "#CC6677",
-    "#117733",
-    "#DDCC77",
-    "#88CCEE",
-    "#882255",
-    "#44AA99",
-    "#999933",
-    "#AA4499",
-    "k",
-)
 
 
 def make(material: Material) -> Exhibit:
@@ -43,38 +32,38 @@ def make(material: Material) -> Exhibit:
         numbers["classes"] = [class_of(clouds, index) for index in chosen.tolist()]
         groups = [(title_of(clouds, chosen[labels == own][0]), labels == own) for own in np.unique(labels)]
 
-    figure, grid = panels(len(material.runs), height=5.4 if len(material.runs) < 3 else 4.1)
-    for run, axes in zip(material.runs, grid, strict=True):
+    panels = []
+    for run in material.runs:
         features = inference.features(run.task.encoder, clouds.subset(chosen), material.devices)
         numbers[f"{run.name}/positions"] = positions = tsne(features).numpy()
-        if groups:
-            _draw_classes(axes, positions, groups)
-        else:
-            axes.plot(*positions.T, "o", color=BLUE, alpha=0.7, markeredgewidth=0)
-        axes.set(title=run.name, xticks=[], yticks=[], box_aspect=1)
-        axes.set_aspect("equal", "datalim")
-        axes.spines[:].set(visible=True, color="#D5DAE0")
-    if groups:
-        names = [name for name, _ in groups]
-        figure.legend(
-            grid[0].lines, names, loc="outside lower center", ncols=3 if max(map(len, names)) > 12 else 5
-        )
+        panels.append(partial(_draw, run.name, positions, groups))
+    which = f" of the {CLASSES} largest classes" if groups and len(material.largest_classes) > CLASSES else ""
     return Exhibit(
-        figure,
-        f"Each mark is one of {len(chosen)} "
-        f"samples{f' of the {len(groups)} largest classes' if groups else ''}, placed near those with "
-        "similar features. Tight, separate groups mean that the features tell them apart. The sizes of "
-        "groups and the gaps between them mean nothing.",
+        Plot(panels, (3.1, 3.1)),
+        f"Each mark is one of {len(chosen)} samples{which}, placed near those with similar features. The "
+        "sizes of groups and the gaps between them mean nothing.",
         numbers,
     )
 
 
+def _draw(title: str, positions: np.ndarray, groups: list[tuple[str, np.ndarray]], axes: Axes) -> None:
+    axes.set(title=title, xticks=[], yticks=[], box_aspect=1)
+    axes.margins(0.12)
+    axes.set_aspect("equal", "datalim")
+    axes.spines[:].set(visible=True, color=GRID)
+    if groups:
+        _draw_classes(axes, positions, groups)
+        legend(axes, handlelength=1)
+    else:
+        axes.plot(*positions.T, "o", color=BLUE, alpha=0.7, markeredgewidth=0)
+
+
 def _draw_classes(axes: Axes, positions: np.ndarray, groups: list[tuple[str, np.ndarray]]) -> None:
-    halo = [withStroke(linewidth=2.5, foreground="white")]
-    room, named = np.ptp(positions, axis=0).max() * np.array([0.22, 0.05]), np.zeros((0, 2))
-    for (name, members), color, marker in zip(groups, COLORS, MARKERS, strict=False):
+    halo = [withStroke(linewidth=2.5, foreground=PAPER)]
+    room, named = np.ptp(positions, axis=0).max() * np.array([0.28, 0.07]), np.zeros((0, 2))
+    for (name, members), color, marker in zip(groups, CLASS_COLORS, MARKERS, strict=False):
         own = positions[members]
-        axes.plot(*own.T, marker, color=color, alpha=0.85, markeredgewidth=0, markersize=5.5)
+        axes.plot(*own.T, marker, color=color, alpha=0.85, markeredgewidth=0, markersize=5, label=name)
         central = own[np.linalg.norm(own - own[:, None], axis=2).sum(1).argmin()]
         if (abs(named - central) > room).any(1).all():  # where names would overlap, the legend must do
             named = np.vstack([named, central])
