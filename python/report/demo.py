@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,8 @@ def _scenes(folder: Path, per_class: int, epochs: int) -> Result:
     run = training.finetune(data, folder / "segmenter", preset="tiny", epochs=epochs, **labels)
     training.predict(run, data / "test", out=folder / "labelled")
     print(f"labelled copies of the test scenes: {folder / 'labelled'}", file=sys.stderr)
-    _draw(Study(run, data), "segmentation", folder / "segmentation.png", "true and predicted labels")
-    print("the classes: " + ", ".join(f"{kind.code} {name}" for name, kind in KINDS.items()), file=sys.stderr)
+    study, names = Study(run, data), {kind.code: name for name, kind in KINDS.items()}
+    study.clouds = replace(study.clouds, point_classes=names)
+    _draw(study, "segmentation", folder / "segmentation.png", "true and predicted labels")
+    print("the classes: " + ", ".join(f"{code} {name}" for code, name in names.items()), file=sys.stderr)
     return data, run, []

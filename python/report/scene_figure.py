@@ -80,6 +80,6 @@ def scene_figure(scene: Scene, up: str) -> Figure:
     if scene.legend:
         marks = [Line2D([], [], marker="o", linestyle="", color=color) for color in scene.legend.values()]
         figure.legend(
-            marks, list(scene.legend), loc="outside lower center", ncols=min(len(marks), 2 * columns)
+            marks, list(scene.legend), loc="outside lower center", ncols=int(figure.get_figwidth() / 1.5)
         )
     return figure

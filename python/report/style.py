@@ -17,6 +17,7 @@ GREY, PALE = "#7D8793", "#C3C9D1"
 CLASS_COLORS = (
     *("#E69F00", "#009E73", "#0072B2", "#CC79A7", "#56B4E9", "#D55E00", "#94714B", "#8A5FD3", "#A6C639"),
     *("#C2185B", "#F0DC42", "#5ED6C0", "#5C7A1E", "#F7A8A0", "#B9A7F5", "#22808D", "#E040E0", "#D9BF94"),
+    *("#9CD89C", "#A8402A"),
 )
 MARKERS = "os^DvP*X<>"
 COLORMAP = "viridis"

@@ -132,6 +132,15 @@ def test_play_becomes_pause_and_yields_to_the_slider(page):
     assert (button.text_content(), slider.get_attribute("aria-valuetext")) == ("Play", "60%")
 
 
+def test_zooming_fills_the_views_of_a_scene(segmentation):
+    segmentation.emulate_media(media="screen")
+    section = segmentation.locator("#segmentation")
+    before = section.locator("canvas").evaluate_all(COVERED)
+    section.get_by_label("Zoom").fill("2")
+    paint(section)
+    assert all(np.greater(section.locator("canvas").evaluate_all(COVERED), 1.3 * np.array(before)))
+
+
 def test_after_back_the_views_have_the_up_axis_that_the_menu_shows(segmentation):
     section = segmentation.locator("#attention")
     segmentation.emulate_media(media="screen")

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -90,6 +91,14 @@ def test_many_samples_and_classes_are_cut_down(classifier, shapes, monkeypatch):
     kept = np.flatnonzero(np.isin(whole["classes"], part["classes"]))
     assert part["matrix"].shape == (4, 4) and part["matrix"].sum(1) == pytest.approx(1)
     assert np.array_equal(part["matrix"][:3, :3], whole["matrix"][np.ix_(kept, kept)])
+
+
+def test_a_narrow_window_gets_a_small_matrix_with_the_classes_of_the_caption(classifier, shapes, monkeypatch):
+    monkeypatch.setattr(confusion, "NARROW_CLASSES", 2)
+    exhibit = Study(classifier, shapes).exhibit("confusion")
+    *names, rest = (tick.get_text() for tick in exhibit.picture.narrow.figure().axes[0].get_yticklabels())
+    assert set(names) == set(re.search(r"of (\w+) is called (\w+)", exhibit.finding).groups())
+    assert rest == "(all others)"
 
 
 def test_logged_cka_is_drawn_and_runs_of_one_name_are_told_apart(classifier, shapes, tmp_path):

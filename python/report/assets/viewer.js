@@ -19,12 +19,12 @@ function project(points, [yaw, pitch]) {
 }
 
 // Each pixel's nearest dot, or -1, and its depth. A scan has too many dots to draw them as paths while it turns.
-function rasterize(dots, size) {
+function rasterize(dots, size, zoom) {
   const nearest = new Int32Array(size * size).fill(-1);
   const depths = new Float32Array(size * size).fill(Infinity);
-  const usual = size * Math.min(0.017, 0.1 / dots.length ** 0.3); // sparse clouds get larger dots
+  const usual = size * Math.sqrt(zoom) * Math.min(0.017, 0.1 / dots.length ** 0.3); // sparse clouds get larger dots
   for (const { index, right, up, depth } of dots) {
-    const x = size * (0.5 + 0.48 * right), y = size * (0.5 - 0.48 * up), radius = usual * (1 - depth / 6);
+    const x = size * (0.5 + 0.48 * zoom * right), y = size * (0.5 - 0.48 * zoom * up), radius = usual * (1 - depth / 6);
     for (let row = Math.max(0, Math.ceil(y - radius)); row < Math.min(size, y + radius); row++) {
       const half = Math.sqrt(radius ** 2 - (row - y) ** 2);
       for (let column = Math.max(0, Math.ceil(x - half)); column < Math.min(size, x + half); column++) {
@@ -39,10 +39,10 @@ function rasterize(dots, size) {
 }
 
 // A pixel darkens where it stands in front of its neighbours, which draws outlines. Far points turn transparent.
-function drawFrame(canvas, frame, camera, haze) {
+function drawFrame(canvas, frame, camera, zoom, haze) {
   const size = (canvas.width = canvas.height = Math.max(200, Math.min(1400, 2 * canvas.clientWidth)));
   const colors = new Uint8Array(buffers[frame.colors]);
-  const { nearest, depths } = rasterize(project(new Int16Array(buffers[frame.points]), camera), size);
+  const { nearest, depths } = rasterize(project(new Int16Array(buffers[frame.points]), camera), size, zoom);
   const image = new ImageData(size, size);
   const across = Math.ceil(size / 400), down = across * size;
   for (let pixel = down; pixel < size * size - down; pixel++) {
@@ -56,7 +56,7 @@ function drawFrame(canvas, frame, camera, haze) {
 }
 
 function animate(section, scene) {
-  const [slider, output, button, views] = ["input", "output", ".play", ".views"].map((q) => section.querySelector(q));
+  const [slider, output, button, zoom, views] = [".step", "output", ".play", ".zoom", ".views"].map((q) => section.querySelector(q));
   let camera = scene.camera;
   let waiting = false;
 
@@ -70,7 +70,7 @@ function animate(section, scene) {
     views.querySelectorAll("figure").forEach((figure, number) => {
       const frame = scene.views[number][step];
       figure.querySelector("small").textContent = frame.note;
-      drawFrame(figure.querySelector("canvas"), frame, camera, scene.haze);
+      drawFrame(figure.querySelector("canvas"), frame, camera, zoom?.valueAsNumber ?? 1, scene.haze);
     });
   }
   function redraw() {
@@ -126,6 +126,7 @@ function animate(section, scene) {
     event.target.setAttribute("aria-pressed", views.classList.toggle("large"));
     redraw();
   });
+  zoom?.addEventListener("input", redraw);
   upAxis.addEventListener("change", redraw);
   addEventListener("resize", redraw);
   draw();

@@ -1,5 +1,6 @@
 """Which classes are taken for which: of samples for a classifier, and of points for a segmenter."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from .segmentation import scored
 MAX_CLASSES = 60
 NARROW_CLASSES = 10  # so many fit a phone
 NUMBERED_CLASSES = 41  # the cells of a larger matrix have no room for their numbers
+SMALL = 2.3, 2.3
 OTHERS = "(all others)"
 
 
@@ -33,22 +35,24 @@ class Matrix(NamedTuple):
 def make(material: Material) -> Exhibit:
     classes, targets, predicted = _answers(material)
     matrix = _matrix(classes, targets, predicted, MAX_CLASSES)
-    if len(matrix.names) <= NARROW_CLASSES + 1:
-        plot = Plot([partial(_draw, matrix, 14)], (2.3, 2.3))
-    else:
-        few, side = _matrix(classes, targets, predicted, NARROW_CLASSES), min(7.8, 0.26 * len(matrix.names))
-        plot = Plot([partial(_draw, matrix, 20)], (side, side), Plot([partial(_draw, few, 14)], (2.3, 2.3)))
-
     noun = "points" if isinstance(material.run.task, Segmenter) else "samples"
     finding = f"{material.run.name} gets {(predicted == targets).sum():,} of {len(targets):,} {noun} right."
     between = (matrix.shares * (1 - np.eye(len(matrix.names))))[: matrix.named, : matrix.named]
+    mentioned: list[int] = []
     if between.any():
         worst = np.argwhere(between == between.max())
         true, called = (label(matrix.names[number]) for number in worst[0])
+        mentioned = [classes.index(matrix.names[number]) for number in worst[0]]
         lead = (
             "Its worst confusion" if len(worst) == 1 else f"One of its {len(worst)} equally worst confusions"
         )
         finding += f" {lead}: {between.max():.1%} of {true} is called {called}."
+    if len(matrix.names) <= NARROW_CLASSES + 1:
+        plot = Plot([partial(_draw, matrix, 14)], SMALL)
+    else:
+        few = _matrix(classes, targets, predicted, NARROW_CLASSES, mentioned)
+        side = min(7.8, 0.26 * len(matrix.names))
+        plot = Plot([partial(_draw, matrix, 20)], (side, side), Plot([partial(_draw, few, 14)], SMALL))
     return Exhibit(
         plot,
         f"Each row shows where the {noun} of one class went, in percent, so a perfect model fills only the "
@@ -69,12 +73,15 @@ def _answers(material: Material) -> tuple[list[str], Tensor, Tensor]:
     return [material.point_class(code) for code in codes.tolist()], numbers[0], numbers[1]
 
 
-def _matrix(classes: list[str], targets: Tensor, predicted: Tensor, most: int) -> Matrix:
-    """Of more than `most` classes, it names those with the most mistakes."""
+def _matrix(
+    classes: list[str], targets: Tensor, predicted: Tensor, most: int, wanted: Sequence[int] = ()
+) -> Matrix:
+    """Of more than `most` classes, it names the `wanted` and then those with the most mistakes."""
     shown, others = torch.cat([targets, predicted]).unique(), []
     if len(shown) > most:
         wrong = predicted != targets
         errors = torch.bincount(torch.cat([targets[wrong], predicted[wrong]]), minlength=len(classes))
+        errors[list(wanted)] = errors.max() + 1
         shown = shown[errors[shown].argsort(descending=True, stable=True)[:most]].sort().values
         others = [OTHERS]
     names = [classes[number] for number in shown] + others
@@ -94,7 +101,7 @@ def _draw(matrix: Matrix, longest: int, axes: Axes) -> None:
     axes.set(aspect="equal", xlabel="predicted class", ylabel="true class", ylim=(size - 0.5, -0.5))
     axes.spines[:].set_visible(True)
     if matrix.named < size:
-        axes.set_title(f"the {matrix.named} with most mistakes")
+        axes.set_title(f"{matrix.named} often confused classes")
     if size > NUMBERED_CLASSES:
         bar = axes.inset_axes((1.02, 0.2, 0.02, 0.6))
         axes.figure.colorbar(image, cax=bar, label="share of the true class (%)", ticks=[0, 5, 25, 50, 100])

@@ -40,7 +40,7 @@ def on_scans(material: Material) -> Exhibit:
             groups.append(Group(_title(material, run, index), views))
             numbers[f"{run.name}/predicted {number}"] = labelling.predicted[index][rows]
 
-    key = {material.point_class(code): palette[code] for code in sorted(palette)}
+    key = {material.point_class(code): palette[code] for code in palette}
     if len(palette) < len(np.unique(codes[codes >= 0])):
         key["rarer classes"] = RARE
     reading = "The scans have no labels to compare with, so the prediction stands alone."
@@ -67,7 +67,8 @@ def _shown_points(material: Material, index: int) -> tuple[np.ndarray, np.ndarra
 def _palette(codes: np.ndarray) -> dict[int, str]:
     """A colour for each of the most frequent codes."""
     present, counts = np.unique(codes[codes >= 0], return_counts=True)
-    return dict(zip(present[np.argsort(-counts, kind="stable")].tolist(), CLASS_COLORS, strict=False))
+    frequent = present[np.argsort(-counts, kind="stable")[: len(CLASS_COLORS)]]
+    return dict(zip(sorted(frequent.tolist()), CLASS_COLORS, strict=False))
 
 
 def _paint(codes: np.ndarray, palette: dict[int, str]) -> np.ndarray:
