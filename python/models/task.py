@@ -27,6 +27,9 @@ class Task(nn.Module, ABC, Generic[B]):
         steps: Whether it is trained step by step; if not, `solve` fits it.
         supervised: Whether it learns from labels, and is scored on them.
         per_point: Whether those are labels of points, and not of whole samples.
+        capturable: Whether a CUDA graph may replay `prepare` and `loss`. They must then launch the same
+            kernels at every step: no value is read on the host or copied from it, no shape depends on values,
+            and no Python state changes. Each class says so itself; it is not inherited.
     """
 
     role: ClassVar[str]
@@ -38,6 +41,7 @@ class Task(nn.Module, ABC, Generic[B]):
     steps: ClassVar[bool] = True
     supervised: ClassVar[bool] = False
     per_point: ClassVar[bool] = False
+    capturable: ClassVar[bool] = False
 
     def __init__(self, encoder: Encoder[B]) -> None:
         super().__init__()

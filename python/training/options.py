@@ -43,7 +43,7 @@ class DeviceOptions:
         precision: Of the network's matrix products; auto is bf16 where the hardware has it, else fp32.
         accumulate: Split each batch into this many passes, to save memory.
         compile: Compile the network with torch.compile.
-        cuda_graphs: Compile it, and replay it as CUDA graphs.
+        cuda_graphs: On one GPU, replay the kernels of each step as CUDA graphs.
         tensorboard: Also log to RUN/tensorboard.
         time_limit: Save and stop after this many minutes.
         save_every: Seconds between checkpoints.
@@ -53,7 +53,7 @@ class DeviceOptions:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     accumulate: int = bounded(1, 1)
     compile: bool = False
-    cuda_graphs: bool = False
+    cuda_graphs: bool = True
     tensorboard: bool = False
     time_limit: float | None = bounded(None, 0)
     save_every: float = bounded(60, 0)
@@ -63,8 +63,8 @@ class DeviceOptions:
 
     def precision_on(self, device: torch.device) -> str:
         """bf16 where it has instructions of its own; emulated, it is slower than fp32."""
-        if device.type == "cpu" and (self.cuda_graphs or self.precision == "fp16"):
-            raise ValueError(f"{'cuda_graphs' if self.cuda_graphs else 'precision fp16'} needs a GPU")
+        if device.type == "cpu" and self.precision == "fp16":
+            raise ValueError("precision fp16 needs a GPU")
         if self.precision != "auto":
             return self.precision
         if device.type == "cuda":

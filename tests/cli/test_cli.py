@@ -77,7 +77,7 @@ FAILURES = {
     "pretrain DATA --out new --model.heads 5": "multiple of model.heads",
     "pretrain DATA --out new --config micro.yaml --model.num_patches 65": "must not exceed",
     "pretrain DATA --out new --config micro.yaml --mask.ratio 1": "mask.ratio",
-    "pretrain DATA --out new --config micro.yaml --cuda_graphs true": "needs a GPU",
+    "pretrain DATA --out new --config micro.yaml --precision fp16": "needs a GPU",
     "pretrain cloud.npy --out new": "at least 2 clouds",
     "finetune cloud.npy --out new": "no labels",
     "finetune DATA --out new --control true": "needs --encoder",

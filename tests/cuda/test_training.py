@@ -1,4 +1,4 @@
-"""The commands on a GPU."""
+"""The commands on a GPU. tests/training/test_replay.py compares replayed steps with eager ones there."""
 
 import math
 
@@ -35,12 +35,12 @@ def test_a_stopped_run_goes_on_training(kind, precision, shapes, encoder, tmp_pa
 
 
 @pytest.mark.compile
-@pytest.mark.parametrize("kind", KINDS)
-def test_cuda_graphs_learn_as_eager_steps_do(kind, shapes, encoder, tmp_path):
-    options = {"accelerator": "cuda", "epochs": 20}
-    eager = metrics(train(kind, shapes, tmp_path / "eager", encoder, **options))
-    graphs = metrics(train(kind, shapes, tmp_path / "graphs", encoder, cuda_graphs=True, **options))
-    assert sum(epoch["loss"] for epoch in graphs[-5:]) == pytest.approx(
+@pytest.mark.parametrize("kind", ["mae", "video"])
+def test_a_compiled_run_learns_as_an_eager_one_does(kind, shapes, encoder, tmp_path):
+    options = {"accelerator": "cuda", "precision": "auto", "epochs": 20}
+    eager = metrics(train(kind, shapes, tmp_path / "eager", encoder, cuda_graphs=False, **options))
+    compiled = metrics(train(kind, shapes, tmp_path / "compiled", encoder, compile=True, **options))
+    assert sum(epoch["loss"] for epoch in compiled[-5:]) == pytest.approx(
         sum(epoch["loss"] for epoch in eager[-5:]), rel=0.15
     )
 

@@ -1,11 +1,12 @@
 import copy
+from contextlib import nullcontext
 
 import pytest
 import torch
 from pointops.data import AugmentConfig, Batch
 from pointops.training.devices import Devices
 from pointops.training.options import FinetuneOptions, PretrainOptions
-from pointops.training.step import Stepper, learning_rate
+from pointops.training.step import Stepper, learning_rate, tf32_products
 from torch.testing import assert_close
 
 from tests.models.support import make
@@ -53,3 +54,51 @@ def test_mixed_precision_lowers_the_network_but_not_the_coordinates(name):
     )["loss"]
     assert (seen["offsets"].dtype, seen["lifted"].dtype) == (torch.float32, torch.bfloat16)
     assert loss.isfinite() and loss.dtype == torch.float32
+
+
+def test_a_callers_own_autocast_keeps_no_casts_of_old_weights():
+    def losses(context):
+        stepper, raw = stepper_for(make("mae"), precision="bf16"), Batch(torch.randn(4, 64, 3))
+        with context:
+            return [stepper.step(raw, 1e-2)["loss"].item() for _ in range(3)]
+
+    assert losses(torch.autocast("cpu", enabled=False)) == losses(nullcontext())
+
+
+def test_sgd_in_fp16_survives_a_skipped_first_step_unfreezing_and_resuming(monkeypatch):
+    """Its updates are those of torch's plain SGD on the same gradients."""
+    monkeypatch.setattr(FinetuneOptions, "precision_on", lambda self, device: "fp16")
+    task, raw = make("classifier"), Batch(torch.randn(8, 64, 3), labels=torch.arange(8) % 5)
+    plain = copy.deepcopy(task)
+    optimizer = torch.optim.SGD(plain.parameters(), 0.01, momentum=0.9, weight_decay=0.05)
+
+    def follow(*_):
+        for own, parameter in zip(plain.parameters(), task.parameters(), strict=True):
+            own.grad = None if parameter.grad is None else parameter.grad.clone()
+        if all(own.grad.isfinite().all() for own in plain.parameters() if own.grad is not None):
+            optimizer.step()
+
+    moments = {}
+    for frozen, scale in ((True, 2.0**40), (True, 1.0), (False, 1.0), (False, 1.0)):
+        task.encoder.freeze(frozen)
+        stepper = stepper_for(task, optimizer="sgd")
+        stepper.load_state_dict(
+            {"moments": moments, "scaler": stepper.scaler.state_dict() | {"scale": scale}}
+        )
+        stepper.optimizer.register_step_pre_hook(follow)
+        stepper.step(raw, 0.01)
+        assert (stepper.scaler.get_scale() < scale) == (scale > 1)
+        # As the unfused form saves them: none for a parameter that has never been trained.
+        saved = stepper.state_dict()["moments"]
+        moments = {number: state for number, state in saved.items() if state["momentum_buffer"].any()}
+    assert_close(list(task.parameters()), list(plain.parameters()))
+
+
+def test_tf32_is_readable_by_torch_compile_and_is_put_back():
+    matmul = torch.backends.cuda.matmul
+    before = getattr(matmul, "fp32_precision", None)
+    with tf32_products():
+        with tf32_products():  # as if the caller had turned it on
+            pass
+        assert matmul.allow_tf32 and torch.get_float32_matmul_precision() == "high"
+    assert not matmul.allow_tf32 and getattr(matmul, "fp32_precision", None) == before

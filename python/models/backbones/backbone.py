@@ -26,6 +26,7 @@ class Backbone(nn.Module, ABC):
         options: The name of its one group of options, and their dataclass.
         takes: Clouds (B, N, 3 + channels), or clips of videos (B, T, N, 3 + channels).
         has_cls: Whether it can give a CLS token.
+        capturable: Whether a CUDA graph may replay `forward`, on the terms of `Task.capturable`.
         width: The length of a token.
     """
 
@@ -33,6 +34,7 @@ class Backbone(nn.Module, ABC):
     options: ClassVar[dict[str, type]]
     takes: ClassVar[Literal["clouds", "videos"]] = "clouds"
     has_cls: ClassVar[bool] = False
+    capturable: ClassVar[bool] = False
     width: int
 
     def __init__(self, config: Any, channels: int = 0) -> None:

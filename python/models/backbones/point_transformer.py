@@ -59,6 +59,7 @@ class TransformerConfig:
 class PointTransformer(Backbone):
     options: ClassVar = {"model": TransformerConfig}
     has_cls = True
+    capturable = True
     config: TransformerConfig
 
     def __init__(self, config: TransformerConfig, channels: int = 0) -> None:

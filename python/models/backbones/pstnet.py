@@ -52,6 +52,7 @@ class PSTNetConfig:
 class PSTNet(Backbone):
     options: ClassVar = {"pstnet": PSTNetConfig}
     takes = "videos"
+    capturable = True
     config: PSTNetConfig
 
     def __init__(self, config: PSTNetConfig, channels: int = 0) -> None:

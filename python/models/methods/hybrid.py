@@ -19,6 +19,7 @@ class Hybrid(MoCo):
     """One pass over the masked view serves both losses; the key comes from a second, whole view."""
 
     options: ClassVar = {"mask": MaskConfig, "decoder": DecoderConfig, "moco": MoCoConfig}
+    capturable = True
 
     def __init__(
         self, encoder: Encoder[PointTransformer], mask: MaskConfig, decoder: DecoderConfig, moco: MoCoConfig

@@ -72,6 +72,7 @@ def reconstruction_loss(predicted: Tensor, masked: Masked) -> Tensor:
 class MAE(Method[PointTransformer]):
     options: ClassVar = {"mask": MaskConfig, "decoder": DecoderConfig}
     needs = PointTransformer
+    capturable = True
 
     def __init__(self, encoder: Encoder[PointTransformer], mask: MaskConfig, decoder: DecoderConfig) -> None:
         super().__init__(encoder)

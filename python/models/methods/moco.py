@@ -87,8 +87,8 @@ class KeyEncoder(nn.Module):
 
     @torch.no_grad()
     def follow(self, backbone: PointTransformer, projector: Projector, momentum: float) -> None:
-        own = [*self.backbone.state_dict().values(), *self.projector.state_dict().values()]
-        student = [*backbone.state_dict().values(), *projector.state_dict().values()]
+        own = [*self.backbone.parameters(), *self.backbone.buffers(), *self.projector.parameters()]
+        student = [*backbone.parameters(), *backbone.buffers(), *projector.parameters()]
         torch._foreach_lerp_(
             [tensor for tensor in own if tensor.is_floating_point()],
             [tensor for tensor in student if tensor.is_floating_point()],
@@ -101,6 +101,7 @@ class MoCo(Method[PointTransformer]):
     options: ClassVar[dict[str, type]] = {"mask": QueryMaskConfig, "moco": MoCoConfig}
     defaults: ClassVar = {"augment.dropout": 0.875, "augment.rotate": "any", "augment.jitter": 0.01}
     needs, pooling, views = PointTransformer, "cls+max+mean", 2
+    capturable = True
     queue: Tensor  # (queue, dim), newest first
 
     def __init__(self, encoder: Encoder[PointTransformer], mask: MaskConfig, config: MoCoConfig) -> None:

@@ -108,6 +108,7 @@ def cosines(queries: Tensor, keys: Tensor) -> Tensor:
 class PointCMP(Method[PSTNet]):
     options: ClassVar = {"pointcmp": PointCMPConfig}
     needs = PSTNet
+    capturable = True
 
     def __init__(self, encoder: Encoder[PSTNet], config: PointCMPConfig) -> None:
         super().__init__(encoder)

@@ -57,6 +57,7 @@ class Classifier(Head[B]):
     """An encoder under a head. `head` is its options, or a layer of the caller's own."""
 
     options: ClassVar = {"head": HeadConfig}
+    capturable = True
 
     def __init__(self, encoder: Encoder[B], head: HeadConfig | nn.Module, classes: list[str]) -> None:
         super().__init__(encoder, classes)

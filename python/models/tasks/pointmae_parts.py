@@ -1,7 +1,6 @@
 """Point-MAE's head for part segmentation."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 import pointops
@@ -49,6 +48,7 @@ class PointMAESegmenter(Segmenter[PointTransformer]):
     """It reads the blocks at a third, two thirds and the end of the backbone, and each shape's category."""
 
     needs = PointTransformer
+    capturable = True
 
     def make_head(self, description: Description) -> nn.Module:
         if not self.categories:
@@ -69,5 +69,5 @@ class PointMAESegmenter(Segmenter[PointTransformer]):
             outputs.append(tokens := block(tokens + positions))
         ends = [-(-len(outputs) * third // 3) - 1 for third in (1, 2, 3)]
         features = torch.cat([backbone.transformer.norm(outputs[end]) for end in ends], -1)
-        category = F.one_hot(context.labels, len(self.categories)).to(centers.dtype)
+        category = torch.eye(len(self.categories), dtype=centers.dtype, device=centers.device)[context.labels]
         return lambda queries: self.head(centers, features, category, queries)

@@ -66,6 +66,7 @@ class Segmenter(Head[B]):
     defaults: ClassVar = {"data_options.mesh_points": 0}
     per_point, headline = True, "miou"
     logged = ("accuracy", "miou", "instance_miou")
+    capturable = True
     codes: Tensor
     weights: Tensor
     allowed: Tensor  # (categories + 1, classes); the last row serves shapes of no known category
