@@ -180,7 +180,7 @@ def _ragged() -> Iterator[Case]:
 def _scans() -> Iterator[Case]:
     for name, (_, size) in SCANS.items():
         source, samples = partial(Data.scan, name=name), 16_384 if name == "kitti" else size // 8
-        yield _fps("scan", name, source, samples, gpu_aim=10e-3 if name == "kitti" else None)
+        yield _fps("scan", name, source, samples, gpu_aim=3e-3 if name == "kitti" else None)
         yield _search("scan", "knn", name, source, None, k=16)
         yield _search("scan", "ball_query", name, source, samples, k=32)
         yield _chamfer("scan", name, source)
@@ -203,7 +203,7 @@ def _scale() -> Iterator[Case]:
     for small, large in zip(
         ordinary, _large("scale", "1M", lambda data: data.torus(10**6), 10**6), strict=True
     ):
-        yield replace(large, baseline=small.name, gpu_aim=5e-3 if large.op == "knn" else None)
+        yield replace(large, baseline=small.name, gpu_aim={"knn": 5e-3, "fps": 15e-3}.get(large.op))
     for kind in ("duplicates", "planar", "clustered"):
         source = partial(lambda kind, data: degenerate(kind, data.points(100_000)), kind)
         for usual, case in zip(ordinary, _large("degenerate", f"100k {kind}", source, 100_000), strict=True):
