@@ -27,6 +27,7 @@ from pointops.training.run import Run
 from bench import toy
 
 UNFINISHED = 3
+TOY_MSR = toy.VIDEOS | {"data_options.scale": 300}  # generated motions, at the size that the preset expects
 
 
 class Job(NamedTuple):
@@ -43,9 +44,9 @@ JOBS = {
         Job("mae-tuned", finetune, {"preset": "modelnet40", "control": True}, toy.CLOUDS),
     ],
     "msr_action3d": [
-        Job("pointcmp", pretrain, {"preset": "pointcmp-msr"}, toy.VIDEOS | toy.POINTCMP),
-        Job("pointcmp-linear", finetune, {"preset": "pointcmp-msr", "linear": True}, toy.VIDEOS),
-        Job("pointcmp-tuned", finetune, {"preset": "pointcmp-msr"}, toy.VIDEOS),
+        Job("pointcmp", pretrain, {"preset": "pointcmp-msr"}, TOY_MSR | toy.POINTCMP),
+        Job("pointcmp-linear", finetune, {"preset": "pointcmp-msr", "linear": True}, TOY_MSR),
+        Job("pointcmp-tuned", finetune, {"preset": "pointcmp-msr"}, TOY_MSR),
     ],
 }
 
