@@ -53,16 +53,6 @@ struct alignas(16) Ball {
   POINTOPS_DEVICE bool meets(const Box<T>& box) const { return box.distance2(center) < gap; }
 };
 
-// No point of one box is nearer to a point of the other, rounding included. Only `other` may be empty.
-template <class T>
-POINTOPS_DEVICE T distance2(const Box<T>& box, const Box<T>& other) {
-  Point<T> nearest;
-#pragma unroll
-  for (int d = 0; d < 3; ++d)
-    nearest.axis[d] = fmin(fmax(other.low.axis[d], box.low.axis[d]), box.high.axis[d]);
-  return other.distance2(nearest);
-}
-
 // Groups are numbered as Tiles, and leaves as 32 for each group.
 template <class T>
 struct State {
@@ -287,7 +277,7 @@ struct LowerGaps {
       return false;
     };
     // Where the curve jumps, a leaf's box spans much that none of its points is near. So they confirm.
-    group.any_group([&](const Box<T>& box) { return distance2(leaf_box, box) < largest_gap; },
+    group.any_group([&](const Box<T>& box) { return box_distance2(leaf_box, box) < largest_gap; },
                     [&](int other) { return state.winning_leaves[group.first_group + other] != 0; },
                     [&](int level, int i) { return ballot(own.meets(group.box(level, i))) != 0; },
                     apply_winners);

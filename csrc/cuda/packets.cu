@@ -30,16 +30,6 @@ struct Sorted {
   }
 };
 
-// No two points of the boxes are nearer, rounding included.
-POINTOPS_DEVICE float box_distance2(const Box<float>& a, const Box<float>& b) {
-  Point<float> gap;
-#pragma unroll
-  for (int d = 0; d < 3; ++d) {
-    gap.axis[d] = fmaxf(0, fmaxf(a.low.axis[d] - b.high.axis[d], b.low.axis[d] - a.high.axis[d]));
-  }
-  return gap.distance2({});
-}
-
 template <int kSlots>
 struct SearchPackets {
   static constexpr int kThreads = 64;

@@ -46,6 +46,17 @@ struct alignas(16) Box {
   }
 };
 
+// No two points of the boxes are nearer, rounding included. Infinite if one is empty and the other finite.
+template <class T>
+POINTOPS_DEVICE T box_distance2(const Box<T>& a, const Box<T>& b) {
+  Point<T> gap;
+#pragma unroll
+  for (int d = 0; d < 3; ++d) {
+    gap.axis[d] = fmax(T(0), fmax(a.low.axis[d] - b.high.axis[d], b.low.axis[d] - a.high.axis[d]));
+  }
+  return gap.distance2({});
+}
+
 // A box of this level covers 2^level_shift(level) points.
 POINTOPS_INLINE int level_shift(int level) { return kWarpShift * (level + 1); }
 
