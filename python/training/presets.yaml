@@ -31,7 +31,7 @@ default:
   finetune points: {frozen: 0}
   scenes:
     augment: &upright {rotate: z, mirror: true, stretch: plan, scale: 1.1, shift: 0}
-  finetune points scenes: {segment: {queries: 512, balance: 0.5}}
+  finetune points scenes: {segment: {queries: 512, balance: 0.35}}
 
 tiny:
   pretrain clouds:
@@ -64,7 +64,7 @@ tiny:
     head: {pooling: cls+max+mean, dropout: 0.2}
   finetune points: {batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
   scenes: {augment: *upright}
-  finetune points scenes: {batch_size: 8, lr: 4.0e-3, min_steps: 8000}
+  finetune points scenes: {batch_size: 8, lr: 4.0e-3, min_steps: 12000}
   pretrain videos:
     <<: &tiny_video
       pstnet:
