@@ -1,6 +1,7 @@
 """CPU time of the readers on small and large files, and of the cache on few and many, in one process.
 
 python bench/readers.py [--points 100000 1000000] [--clouds 10000 100000] [--videos 570 5700]
+python bench/readers.py --points --clouds --videos --tile scan.laz
 """
 
 import argparse
@@ -19,7 +20,8 @@ import numpy as np
 from PIL import Image
 from pointops.data import DataConfig, Videos, open_clouds
 from pointops.data.clouds import Crops
-from pointops.data.formats.reading import read_samples
+from pointops.data.formats.reading import Sample, read_samples
+from pointops.data.formats.writing import write_labelled
 
 FRAMES = 84  # as in an average video of NTU RGB+D
 
@@ -71,11 +73,31 @@ def time_readers(root: Path, counts: list[int]) -> None:
         for file in sorted(folder.iterdir()):
             best = min(seconds(partial(list, read_samples(file, DataConfig()))) for _ in range(3))
             rows.setdefault(file.name, []).append(best)
-        crops = Crops(2048, 1).inputs(open_clouds(folder / "cloud.npy"))
+        crops = Crops(2048, 1).inputs(open_clouds([folder / "cloud.npy"], "all"))
         rows.setdefault("one crop, cached", []).append(seconds(partial(crops.batch, np.arange(1), 0)))
     print(f"| Seconds | {' | '.join(f'{count:,} points' for count in counts)} |\n|---|{'---|' * len(counts)}")
     for name, times in rows.items():
         print(f"| {name} | {' | '.join(f'{value:.3f}' for value in times)} |")
+
+
+def time_labelled_copy(root: Path, tile: Path, points: int) -> None:
+    """Of a LAZ file that repeats `tile` until it has so many points."""
+    data, path = laspy.read(tile), root / "large.laz"
+    with laspy.open(path, "w", header=data.header) as writer:
+        for _ in range(0, points, 10 * len(data.points)):
+            writer.write_points(data.points[np.tile(np.arange(len(data.points)), 10)])
+    config, start = DataConfig(channels=["intensity", "return_number", "number_of_returns"]), time.time()
+
+    def ground(sample: Sample) -> np.ndarray:
+        return np.full(len(sample.points), 2)
+
+    cpu = seconds(partial(write_labelled, path, root / "copy.laz", config, "classification", ground))
+    print(f"A labelled copy of {writer.header.point_count:,} points: {time.time() - start:.1f} s, ", end="")
+    print(f"{cpu:.1f} CPU s, peak {peak_megabytes():.0f} MB")
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def write_clouds(folder: Path, count: int, points: int) -> None:
@@ -101,8 +123,7 @@ def time_cache(title: str, folder: Path, video: bool) -> None:
     opened = opening()
     samples = opened.clips(23, 2) if isinstance(opened, Videos) else opened
     batch = seconds(partial(samples.batch, np.random.default_rng(0).integers(len(samples), size=1000)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"| {title} | {first:.1f} | {again:.1f} | {batch:.2f} | {peak:.0f} |")
+    print(f"| {title} | {first:.1f} | {again:.1f} | {batch:.2f} | {peak_megabytes():.0f} |")
 
 
 def main() -> None:
@@ -111,6 +132,7 @@ def main() -> None:
     parser.add_argument("--clouds", type=int, nargs="*", default=[10_000, 100_000], help="in one dataset")
     parser.add_argument("--cloud_points", type=int, default=1024, help="in each of those clouds")
     parser.add_argument("--videos", type=int, nargs="*", default=[570, 5700], help="in one dataset")
+    parser.add_argument("--tile", type=Path, help="a LAS or LAZ file to repeat and label")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         os.environ["POINTOPS_CACHE"] = os.path.join(root, "cache")
@@ -126,6 +148,8 @@ def main() -> None:
             time_cache(f"{count:,} NPY files", folder, video=False)
         print()
         time_readers(Path(root), args.points)
+        if args.tile:
+            time_labelled_copy(Path(root), args.tile, 10_000_000)
 
 
 if __name__ == "__main__":

@@ -156,7 +156,7 @@ COMMANDS = {
             ACCELERATOR,
             *_reading(),
         ],
-        "labels",
+        "labels point_labels",
     ),
     "import": Command(
         training.import_checkpoint,

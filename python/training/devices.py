@@ -15,7 +15,11 @@ import torch.distributed as distributed
 from torch import Tensor
 from tqdm import tqdm
 
+import pointops
+
 from .options import Accelerator
+
+OLDEST_GPU = (7, 5)  # the compute capability that the kernels need
 
 
 class Launch(NamedTuple):
@@ -41,6 +45,11 @@ class Devices:
         self.started = time.monotonic()
         self.rank, self.processes, local_rank = launcher() or Launch(0, 1, -1)
         self.device = _choose_device(accelerator, local_rank)
+        if self.device.type == "cuda" and (obstacle := _obstacle(self.device)):
+            if accelerator == "cuda":
+                raise ValueError(f"accelerator is cuda, but {obstacle}")
+            self.device = torch.device("cpu")
+            self.say(f"taking the CPU: {obstacle}")
         if self.processes > 1 and not distributed.is_initialized():
             backend = "nccl" if self.device.type == "cuda" else "gloo"
             distributed.init_process_group(
@@ -116,9 +125,19 @@ def _choose_device(accelerator: Accelerator, local_rank: int) -> torch.device:
     torch.cuda.init()
     if local_rank < 0:
         return torch.device("cuda", torch.cuda.current_device())
-    return torch.device(
-        "cuda", local_rank % torch.cuda.device_count()
-    )  # --gpus-per-task=1 shows each only its own
+    # With --gpus-per-task=1, each process sees only its own.
+    return torch.device("cuda", local_rank % torch.cuda.device_count())
+
+
+def _obstacle(gpu: torch.device) -> str | None:
+    """Why our kernels cannot run on a GPU that torch can use."""
+    if torch.version.hip:
+        return "pointops has no kernels for ROCm"
+    if not pointops.build_info()["cuda"]:
+        return "pointops was built without CUDA; to use the GPU, install it again with nvcc on the PATH"
+    if torch.cuda.get_device_capability(gpu) < OLDEST_GPU:
+        return "this GPU is too old for pointops, which needs compute capability 7.5"
+    return None
 
 
 def _meeting_place() -> str:

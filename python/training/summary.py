@@ -46,7 +46,7 @@ def summary(
         schedule = [
             f"{options.epochs} epochs{repeats}",
             f"{steps:,} steps in batches of {options.batch_size}",
-            f"lr {options.lr:g} after {options.warmup * options.epochs:.3g} epochs of warm-up",
+            f"lr {options.lr:g} after a warm-up of {options.warmup:.0%}",
         ]
         if options.unfreeze_epoch:
             schedule.append(f"backbone frozen for {options.unfreeze_epoch} epochs")

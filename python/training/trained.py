@@ -80,9 +80,8 @@ class Trained(Run):
             )
         encoder = self.task.encoder
         if encoder.sizes:
-            encoder.check_unit(
-                torch.stack(inference.per_sample(encoder.measure, clouds, self.devices)), UNIT_REMEDY
-            )
+            sizes = inference.per_sample(encoder.measure, clouds, self.devices)
+            encoder.check_unit(torch.stack(sizes), UNIT_REMEDY)
         return clouds
 
     def held_out(self, catalogue: Catalogue) -> tuple[Clouds, Clouds | None]:
@@ -99,7 +98,7 @@ class Trained(Run):
             return clouds, None
         self.devices.say(
             f"{catalogue.name} has no test split: "
-            f"taking the {(~trained).sum()} {clouds.noun} that {self} held out"
+            f"taking the {(~trained).sum()} of its {len(clouds)} {clouds.noun} that {self} held out"
         )
         return clouds.subset(np.flatnonzero(~trained)), clouds.subset(np.flatnonzero(trained))
 

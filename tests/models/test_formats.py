@@ -21,6 +21,13 @@ CLOUDS = (torch.arange(600.0, dtype=torch.float64) ** 1.5).sin().view(2, 100, 3)
 CLIPS = 500 * (torch.arange(4800.0, dtype=torch.float64) ** 1.5).sin().view(2, 8, 100, 3)
 
 
+def inputs(run):
+    description = read_description(run)
+    if description.video:
+        return CLIPS
+    return torch.cat([CLOUDS, CLOUDS[..., :1].abs()], -1) if load_task(run).encoder.channels else CLOUDS
+
+
 def name(run):
     return f"{run.parent.name}-{run.name}"
 
@@ -34,18 +41,30 @@ def write_videos(folder):
     return folder
 
 
+def write_tiles(folder):
+    """What the segmenter was trained on, likewise."""
+    folder.mkdir(parents=True)
+    for number, rows in enumerate((np.arange(2 * 300 * 5) ** 3 % 1009).reshape(2, 300, 5)):
+        columns = np.c_[rows[:, :3] / 512, rows[:, 3] / 1024, rows[:, 4] % 3 + 4]
+        np.savetxt(
+            folder / f"{number}.csv", columns, "%.10g", ",", header="x,y,z,intensity,part", comments=""
+        )
+    return folder
+
+
 @pytest.mark.parametrize("run", RUNS, ids=name)
 def test_an_old_run_gives_the_outputs_it_gave_then(run):
     expected = torch.tensor(json.loads((run / "outputs.json").read_text()))
     random_state = torch.get_rng_state()
-    assert_close(load(run)(CLIPS if read_description(run).video else CLOUDS), expected, atol=1e-4, rtol=1e-4)
+    assert_close(load(run)(inputs(run)), expected, atol=1e-4, rtol=1e-4)
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
 @pytest.mark.parametrize("old", UNFINISHED, ids=name)
 def test_an_old_run_resumes(old, tmp_path):
     run = shutil.copytree(old, tmp_path / "run")
-    resume(run, data=[write_videos(tmp_path / "videos")], time_limit=None)
+    write = write_videos if read_description(run).video else write_tiles
+    resume(run, data=[write(tmp_path / "data")], time_limit=None)
     assert is_finished(run) and changed(weights(old), weights(run))
     assert metrics(run)[:-1] == metrics(old)
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import pointops
 import pytest
 import torch
 from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
@@ -80,6 +81,23 @@ def test_sigusr1_saves_and_goes_on(shapes, encoder, tmp_path, monkeypatch):
     assert saved == [2] and not changed(weights(run), weights(encoder))
 
 
+def pretend_gpus(monkeypatch, visible=1, capability=(9, 0), built=True):
+    answers = {"is_available": True, "device_count": visible, "init": None, "current_device": 0}
+    for name, value in (answers | {"get_device_capability": capability}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
+    monkeypatch.setattr(pointops, "build_info", lambda: {"cuda": built})
+
+
+@pytest.mark.parametrize(
+    ("gpu", "cause"), [({"built": False}, "built without CUDA"), ({"capability": (6, 1)}, "too old")]
+)
+def test_a_gpu_that_the_kernels_cannot_use_is_passed_over_with_the_reason(monkeypatch, capsys, gpu, cause):
+    pretend_gpus(monkeypatch, **gpu)
+    assert Devices("auto").device.type == "cpu" and cause in capsys.readouterr().err
+    with pytest.raises(ValueError, match=cause):
+        Devices("cuda")
+
+
 @pytest.mark.parametrize(("visible", "index"), [(1, 0), (4, 3)])
 def test_a_task_takes_its_own_gpu_however_many_it_sees(monkeypatch, visible, index):
     slurm = {
@@ -90,8 +108,7 @@ def test_a_task_takes_its_own_gpu_however_many_it_sees(monkeypatch, visible, ind
         "STEP_NODELIST": "gpu[07-08,11],big1",
     }
     monkeypatch.setattr(os, "environ", {f"SLURM_{name}": str(value) for name, value in slurm.items()})
-    for name, value in {"is_available": True, "device_count": visible, "init": None}.items():
-        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    pretend_gpus(monkeypatch, visible)
     monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     devices = Devices("auto")
