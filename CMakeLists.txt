@@ -24,7 +24,8 @@ target_compile_definitions(_C PRIVATE POINTOPS_VERSION="${SKBUILD_PROJECT_VERSIO
 install(TARGETS _C DESTINATION pointops)
 
 function(add_cpu_target isa)
-  set(sources backend chamfer fps gather group interpolate search search_backward tree tube_aggregate)
+  set(sources backend chamfer fps gather group interpolate normals search search_backward tree tube_aggregate
+              voxelize)
   list(TRANSFORM sources REPLACE ".+" "csrc/cpu/\\0.cpp")
   add_library(${isa} OBJECT ${sources})
   target_compile_definitions(${isa} PRIVATE POINTOPS_ISA=${isa})

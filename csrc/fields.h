@@ -63,6 +63,11 @@ FIELDS_OF(TubeAggregateArgs, FIELD(slots), FIELD(channels), FIELD(multiply), FIE
           FIELD(anchors), FIELD(weight), FIELD(features), FIELD(out))
 FIELDS_OF(TubeAggregateBackwardArgs, FIELD(forward), FIELD(grad), FIELD(grad_weight), FIELD(grad_features),
           FIELD(grad_offsets))
+FIELDS_OF(VoxelCellsArgs, FIELD(points), FIELD(size), FIELD(inverse), FIELD(ptr))
+FIELDS_OF(VoxelMeansArgs, FIELD(values), FIELD(inverse), FIELD(rows), FIELD(width), FIELD(cells),
+          FIELD(means), FIELD(counts))
+FIELDS_OF(NormalsArgs, FIELD(points), FIELD(k), FIELD(idx), FIELD(viewpoints), FIELD(normals),
+          FIELD(curvature))
 
 #undef FIELD
 #undef FIELDS_OF

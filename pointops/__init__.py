@@ -9,6 +9,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from ._ball_query import ball_query
 from ._chamfer import chamfer_distance
+from ._estimate_normals import estimate_normals
 from ._fps import fps
 from ._gather import gather
 from ._group import group, tube_group
@@ -18,16 +19,20 @@ from ._native import VERSION, build_info
 from ._patchify import patchify
 from ._tube_aggregate import tube_aggregate
 from ._tube_query import tube_query
-from .results import Neighbors, Patches, Tubes
+from ._voxelize import voxelize
+from .results import Neighbors, Normals, Patches, Tubes, Voxels
 
 __version__ = VERSION
 __all__ = [
     "Neighbors",
+    "Normals",
     "Patches",
     "Tubes",
+    "Voxels",
     "ball_query",
     "build_info",
     "chamfer_distance",
+    "estimate_normals",
     "fps",
     "gather",
     "group",
@@ -37,6 +42,7 @@ __all__ = [
     "tube_aggregate",
     "tube_group",
     "tube_query",
+    "voxelize",
 ]
 
 _SUBPACKAGES = ("cli", "compat", "data", "models", "reference", "report", "training")

@@ -34,3 +34,22 @@ class Tubes(NamedTuple):
     anchors: Tensor
     idx: Tensor
     frames: Tensor
+
+
+class Voxels(NamedTuple):
+    """The V occupied cells of all clouds: mean ``points (V, D)``, mean ``features (V, C)`` or None, and
+    ``counts (V,)``. ``inverse``, ``(B, N)`` or ``(N,)``, is each point's row in those, or -1 for padding and
+    non-finite points. Cloud b has the rows from ``ptr[b]`` to ``ptr[b + 1]``."""
+
+    points: Tensor
+    features: Tensor | None
+    counts: Tensor
+    inverse: Tensor
+    ptr: Tensor
+
+
+class Normals(NamedTuple):
+    """Unit ``normals (..., 3)`` and ``curvature (...)``, a row for each point."""
+
+    normals: Tensor
+    curvature: Tensor

@@ -240,6 +240,22 @@ def _features() -> Iterator[Case]:
             yield _search("features", "knn", f"{batch}x{size} D={dim}", source, None, k=20)
 
 
+def _geometry() -> Iterator[Case]:
+    """Thinning one cloud, and its normals."""
+
+    def case(group: str, op: str, label: str, source: Source, **options: Any) -> Case:
+        words = [label, *(f"{name}={value}" for name, value in options.items())]
+        return Case(group, op, " ".join(words), lambda data: {"points": source(data)[0], **options})
+
+    yield case("overhead", "voxelize", "1x16", _shapes(1, 16), size=0.5)
+    yield case("overhead", "estimate_normals", "1x16", _shapes(1, 16), k=8)
+    for name, size in (("kitti", 0.1), ("kitti", 0.5), ("nuscenes", 0.1), ("room", 0.05)):
+        yield case("geometry", "voxelize", name, partial(Data.scan, name=name), size=size)
+    yield case("geometry", "voxelize", "1M", lambda data: data.torus(10**6), size=0.01)
+    for name in ("kitti", "room", "bunny"):
+        yield case("geometry", "estimate_normals", name, partial(Data.scan, name=name), k=16)
+
+
 def _sweep() -> Iterator[Case]:
     """About 32,768 points in all, in clouds of growing size; then growing k."""
     for size in (128, 512, 2048, 8192, 32_768):
@@ -271,5 +287,6 @@ CASES = [
     *_scale(),
     *_hard(),
     *_features(),
+    *_geometry(),
     *_sweep(),
 ]

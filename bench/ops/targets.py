@@ -26,7 +26,7 @@ class Verdict:
 
 
 def _is_headline(row: Row) -> bool:
-    searches = row.case.op not in MEMORY_BOUND and row.case.group not in (*UNPRUNED, "overhead")
+    searches = row.case.op not in MEMORY_BOUND and row.case.group not in (*UNPRUNED, "overhead", "geometry")
     return searches and bool(row.rivals) and row.rivals[0].seconds >= SHORT_CALL
 
 
@@ -37,6 +37,8 @@ def _on_cpu(row: Row) -> Iterator[Verdict]:
             yield Verdict("speed-up on 16 points, with backward", case.name, row.speedup, 2)
     elif case.group == "overhead":
         yield Verdict("microseconds per call on 16 points", case.name, seconds * 1e6, 25, at_least=False)
+    elif row.speedup and case.group == "geometry":
+        yield Verdict(f"{case.op}: speed-up", case.name, row.speedup, 2 if case.op == "voxelize" else 5)
     elif row.speedup and _is_headline(row):
         yield Verdict("speed-up over the fastest rival", case.name, row.speedup, 3)
     elif row.speedup and case.op in MEMORY_BOUND and case.group != "small":

@@ -184,6 +184,35 @@ struct TubeAggregateBackwardArgs {
   void* grad_offsets;   // (slots, 3), or null when not wanted
 };
 
+// Numbers the occupied cells through the batch, in the order of their first points.
+struct VoxelCellsArgs {
+  Clouds points;
+  double size;       // positive and finite
+  int64_t* inverse;  // (rows of points): the cell, or -1
+  int64_t* ptr;      // (count + 1): each cloud's first cell
+};
+
+// Sums each cell's rows in double and in their order. A cell without rows has the mean zero.
+struct VoxelMeansArgs {
+  const void* values;      // (rows, width)
+  const int64_t* inverse;  // (rows)
+  int64_t rows;
+  int64_t width;
+  int64_t cells;
+  void* means;      // (cells, width)
+  int64_t* counts;  // (cells)
+};
+
+// Follows a search of three-dimensional clouds for their own points, and so checks nothing again.
+struct NormalsArgs {
+  Clouds points;
+  int64_t k;
+  const int64_t* idx;        // (rows of points, k)
+  const double* viewpoints;  // (count, 3), or null
+  void* normals;             // (rows of points, 3)
+  void* curvature;           // (rows of points)
+};
+
 // Every kernel and its arguments. The back ends' declarations and tables, and the bindings, follow from this.
 #define POINTOPS_KERNELS(X)                        \
   X(fps, FpsArgs)                                  \
@@ -197,6 +226,9 @@ struct TubeAggregateBackwardArgs {
   X(chamfer_backward, ChamferBackwardArgs)         \
   X(interpolate, InterpolateArgs)                  \
   X(interpolate_backward, InterpolateBackwardArgs) \
+  X(voxel_cells, VoxelCellsArgs)                   \
+  X(voxel_means, VoxelMeansArgs)                   \
+  X(normals, NormalsArgs)                          \
   X(tube_aggregate, TubeAggregateArgs)             \
   X(tube_aggregate_backward, TubeAggregateBackwardArgs)
 #define POINTOPS_DECLARE(name, Args) void name(const Context&, const Args&);

@@ -101,4 +101,8 @@ constexpr Linear kDistanceGradientSlot{30, 1 / 6.0};
 constexpr Linear kTubeSlot{5, 1 / 6.0};
 constexpr Linear kTubeGradientSlot{5, 1 / 3.0};
 
+// One point, which likewise only sets the size of tasks. Estimated.
+constexpr double kCellPoint = 30;
+constexpr Linear kNormalPoint{120, 6};  // by k
+
 }  // namespace pointops::cpu::cost

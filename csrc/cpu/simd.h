@@ -98,6 +98,14 @@ POINTOPS_INLINE Vec<double> min(Vec<double> a, Vec<double> b) { return POINTOPS_
 POINTOPS_INLINE Vec<double> max(Vec<double> a, Vec<double> b) { return POINTOPS_X86(max_pd)(a, b); }
 #endif
 
+POINTOPS_INLINE Vec<double> square_root(Vec<double> v) {
+#ifdef POINTOPS_X86
+  return POINTOPS_X86(sqrt_pd)(v);
+#else
+  return Vec<double>{__builtin_sqrt(v[0]), __builtin_sqrt(v[1])};
+#endif
+}
+
 // Lane i of the result is lane Pick::lane(i) of a and b laid end to end.
 template <class Pick, class V, int... I>
 POINTOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {

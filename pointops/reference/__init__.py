@@ -7,12 +7,15 @@ from .chamfer import chamfer_distance
 from .grouping import gather, group
 from .interpolation import interpolate
 from .neighbors import ball_query, knn
+from .normals import estimate_normals
 from .sampling import fps, patchify
 from .tubes import tube_aggregate, tube_group, tube_query
+from .voxels import voxelize
 
 __all__ = [
     "ball_query",
     "chamfer_distance",
+    "estimate_normals",
     "fps",
     "gather",
     "group",
@@ -22,4 +25,5 @@ __all__ = [
     "tube_aggregate",
     "tube_group",
     "tube_query",
+    "voxelize",
 ]

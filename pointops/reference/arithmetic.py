@@ -16,3 +16,8 @@ def power_of(base: Tensor, exponent: float) -> Tensor:
     """``base ** exponent``, with a zero gradient where ``base`` is zero, as at coincident points."""
     positive = base > 0
     return torch.where(positive, torch.where(positive, base, 1) ** exponent, 0.0**exponent)
+
+
+def in_float64(tensor: Tensor) -> Tensor:
+    """Apple's GPUs have no float64, so their tensors move to the CPU."""
+    return (tensor.cpu() if tensor.is_mps else tensor).double()

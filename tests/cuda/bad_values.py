@@ -96,6 +96,7 @@ BAD_CALLS = {
     "idx-tube": lambda device: _tubes(pointops.tube_aggregate, device, "idx", 2**32, (5, 3)),
     "frames-past": lambda device: _tubes(pointops.tube_group, device, "frames", 3),
     "frames-negative": lambda device: _tubes(pointops.tube_aggregate, device, "frames", -2, (5, 3)),
+    "inverse": lambda device: torch.ops.pointops.voxel_means(_points(device), _indices(device, 4)[..., 0], 4),
     "nearest": lambda device: _chamfer_backward(device, 10),
 }
 

@@ -66,7 +66,7 @@ def every_op(device, rng, name, dtype, algorithm, deterministic):
     scene = make_scene("cpu", "padded", TYPES[dtype], queries=19, points=131, channels=37)
     with settings(algorithm, deterministic):
         outputs = moved(CALLS[name](pointops, moved(scene, device)), "cpu")
-        sums = name.startswith(("chamfer", "interpolate", "tube_aggregate"))
+        sums = name.startswith(("chamfer", "interpolate", "tube_aggregate", "estimate_normals"))
         (assert_close if sums else assert_identical)(outputs, CALLS[name](reference, scene))
         if name in DIFFERENTIABLE:
             grads = moved(gradients(pointops, name, moved(scene, device)), "cpu")

@@ -67,6 +67,16 @@ def _interpolate(ops, s, **options):
     return (ops.interpolate(s.x, s.y, s.features, **options, **_sizes(s, x="query_")),)
 
 
+def _voxels(ops, s):
+    return tuple(ops.voxelize(s.y, 0.4, s.features, **_sizes(s)))
+
+
+def _normals(ops, s):
+    """Without lines, as in the short cloud: their normals move with the points, but have no gradient."""
+    normals, curvature = ops.estimate_normals(s.y[..., :3], 6, viewpoint=(0.5, 0.5, 3), **_sizes(s))
+    return torch.where(curvature[..., None] > 1e-6, normals, 0), curvature
+
+
 def _tubes(ops, s):
     return ops.tube_query(s.video, 0.4, 3, spatial_stride=4, stride=2, padding=(1, 0))
 
@@ -87,6 +97,8 @@ CALLS = {
     "chamfer-euclidean": lambda ops, s: _chamfer(ops, s, squared=False, reduction="none"),
     "interpolate": _interpolate,
     "interpolate-power": lambda ops, s: _interpolate(ops, s, k=4, power=1.5, eps=0.1),
+    "voxelize": _voxels,
+    "estimate_normals": _normals,
     "tube_query": lambda ops, s: tuple(_tubes(ops, s)),
     "tube_group": lambda ops, s: (ops.tube_group(s.video, _tubes(ops, s), s.video_features),),
     "tube_aggregate-mul-sum": lambda ops, s: _aggregate(ops, s, s.video_features),
@@ -94,6 +106,7 @@ CALLS = {
     "tube_aggregate-bare-mean": lambda ops, s: _aggregate(ops, s, None, pool="mean"),
 }
 DIFFERENTIABLE = [name for name in CALLS if name != "fps"]
+FIXED_SIZE = [name for name in CALLS if name != "voxelize"]  # no output's size depends on the data
 ONCE_DIFFERENTIABLE = [
     name for name in CALLS if name.startswith(("chamfer", "interpolate", "tube_aggregate"))
 ]

@@ -113,3 +113,26 @@ def tube_aggregate(video, anchors, idx, frames, weight, features, combine, pool)
                 values = values * slots[:, 4:] if combine == "mul" else values + slots[:, 4:]
             out[u, m, tap] = getattr(values, pool)(0)
     return out
+
+
+def voxels(points, size, values):
+    """The mean of `values` and the count in each cell, in order of appearance, and each point's cell."""
+    members = {}
+    for row, point in enumerate(points):
+        if np.isfinite(point).all():
+            members.setdefault(tuple(float(x) / size // 1 for x in point), []).append(row)
+    inverse, means = np.full(len(points), -1), np.zeros((len(members), values.shape[1]))
+    for cell, rows in enumerate(members.values()):
+        inverse[rows], means[cell] = cell, values[rows].mean(0)
+    return means, np.bincount(inverse[inverse >= 0]), inverse
+
+
+def normals(points, k):
+    """Normals of either sign, and curvatures, by singular values. An absent point has zeros."""
+    found, curvature = np.zeros((len(points), 3)), np.zeros(len(points))
+    for row, idx in enumerate(neighbors(points, points, k)[0]):
+        if idx[0] >= 0:
+            near = points[idx[idx >= 0]] - points[row]
+            _, singular, axes = np.linalg.svd(near - near.mean(0))
+            found[row], curvature[row] = axes[2], singular[2] ** 2 / (singular**2).sum()
+    return found, curvature

@@ -45,7 +45,16 @@ def test_algorithms_agree(device, name, dim, dtype):
 @pytest.mark.cpu_only
 @TYPES
 @pytest.mark.parametrize(
-    "name", [*SEARCHES, "chamfer", "interpolate", "tube_aggregate-mul-sum", "tube_aggregate-add-max"]
+    "name",
+    [
+        *SEARCHES,
+        "chamfer",
+        "interpolate",
+        "tube_aggregate-mul-sum",
+        "tube_aggregate-add-max",
+        "voxelize",
+        "estimate_normals",
+    ],
 )
 def test_instruction_sets_agree(device, algorithm, name, dim, dtype):
     scene = make_scene(device, "padded", dtype, queries=101, points=555, channels=19, dim=dim)

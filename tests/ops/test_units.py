@@ -20,6 +20,8 @@ def results(ops, video, features, weight, unit):
         "chamfer-euclidean": ops.chamfer_distance(query, points, squared=False) / unit,
         "interpolate": ops.interpolate(query, points, features[:, 1], power=2),
         "tube_query": tubes.idx,
+        "voxelize": ops.voxelize(points, 0.3 * unit).points / unit,
+        "estimate_normals": ops.estimate_normals(points, 8),
         "tube_group": ops.tube_group(video, tubes)[..., :3] / unit,
         "tube_aggregate": ops.tube_aggregate(video, tubes, weight / unit, features),
     }

@@ -13,7 +13,16 @@ import numpy as np
 import torch
 
 MODULES = {
-    "cpu": ["torch_quickfps", "torch_fps", "fpsample", "torch_cluster", "pykdtree.kdtree", "scipy.spatial"],
+    "cpu": [
+        "torch_quickfps",
+        "torch_fps",
+        "fpsample",
+        "torch_cluster",
+        "pykdtree.kdtree",
+        "scipy.spatial",
+        "small_gicp",
+        "open3d",
+    ],
     "cuda": ["torch_quickfps", "torch_fps", "torch_cluster", "chamferdist.chamfer", "cupy_knn"],
 }
 
@@ -50,8 +59,8 @@ class Environment:
         self._pool = ThreadPoolExecutor(threads, initializer=self._limit_openmp, initargs=(1,))
 
     def _limit_openmp(self, threads: int) -> None:
-        """Sets the calling thread's limit in the OpenMP runtime that pykdtree brings along."""
-        if "pykdtree" in self.modules:
+        """Sets the calling thread's limit in the OpenMP runtime that a peer brings along."""
+        if self.modules.keys() & {"pykdtree", "small_gicp", "open3d"}:
             from threadpoolctl import threadpool_limits
 
             threadpool_limits(threads, "openmp")

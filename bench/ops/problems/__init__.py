@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from . import indexing, searches, tubes
+from . import geometry, indexing, searches, tubes
 from .problem import Problem
 
 BUILDERS: dict[str, Callable[..., Problem]] = {
@@ -17,4 +17,6 @@ BUILDERS: dict[str, Callable[..., Problem]] = {
     "tube_query": tubes.tube_query,
     "tube_group": tubes.tube_group,
     "tube_aggregate": tubes.tube_aggregate,
+    "voxelize": geometry.voxelize,
+    "estimate_normals": geometry.estimate_normals,
 }

@@ -127,6 +127,12 @@ V atomicAdd(V* address, V value) {
   return old;
 }
 template <class V>
+V atomicCAS(V* address, V expected, V value) {
+  const V old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+template <class V>
 V atomicMax(V* address, V value) {
   const V old = *address;
   if (value > old) *address = value;
