@@ -103,6 +103,7 @@ constexpr Linear kTubeGradientSlot{5, 1 / 3.0};
 
 // One point, which likewise only sets the size of tasks. Estimated.
 constexpr double kCellPoint = 30;
-constexpr Linear kNormalPoint{120, 6};  // by k
+constexpr Linear kNormalPoint{120, 6};    // by k
+constexpr int64_t kLeastCellPart = 8192;  // points; fewer do not repay merging a thread's cells
 
 }  // namespace pointops::cpu::cost

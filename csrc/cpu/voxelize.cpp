@@ -1,5 +1,7 @@
 // Numbers the occupied cells of a grid through a hash table, and averages rows by cell.
 #include <numeric>
+#include <optional>
+#include <vector>
 
 #include "common/cells.h"
 #include "common/formulas.h"
@@ -19,7 +21,30 @@ class CellTable {
     std::fill_n(slots_.get(), size_, kEmpty);
   }
   int64_t count() const { return count_; }
+  const double* cells() const { return cells_.get(); }
 
+  // Writes the number of each point's cell, or -1.
+  template <class T>
+  void enter(const T* points, int64_t length, double size, int64_t* numbers) {
+    const Buffer<double> batch(std::min(kBatch, length) * dim_);
+    int64_t slots[kBatch];
+    for (int64_t first = 0; first < length; first += kBatch) {
+      const int64_t count = std::min(kBatch, length - first);
+      for (int64_t i = 0; i < count * dim_; ++i) batch[i] = points[first * dim_ + i] / size;
+      for (int64_t i = 0; i < count; ++i) {
+        double* const cell = &batch[i * dim_];
+        for (int64_t d = 0; d < dim_; ++d) cell[d] = cell_number(cell[d]);
+        slots[i] = is_finite(cell, dim_) ? prefetch_slot(cell) : -1;
+      }
+      uint32_t cells = count_;  // a local stays in a register
+      for (int64_t i = 0; i < count; ++i) {
+        numbers[first + i] = slots[i] < 0 ? -1 : number(&batch[i * dim_], slots[i], cells);
+      }
+      count_ = cells;
+    }
+  }
+
+ private:
   POINTOPS_INLINE int64_t prefetch_slot(const double* cell) const {
     uint64_t hash = 0;
     for (int64_t d = 0; d < dim_; ++d) hash = hash_axis(hash, cell[d]);
@@ -30,22 +55,21 @@ class CellTable {
 
   // Whether a cell is new cannot be predicted, so no branch asks: it is stored under the next number, and an
   // empty slot stands for that number.
-  POINTOPS_INLINE int64_t number(const double* cell, int64_t slot) {
-    for (int64_t d = 0; d < dim_; ++d) cells_[int64_t(count_) * dim_ + d] = cell[d];
+  POINTOPS_INLINE int64_t number(const double* cell, int64_t slot, uint32_t& count) {
+    for (int64_t d = 0; d < dim_; ++d) cells_[int64_t(count) * dim_ + d] = cell[d];
     for (;; slot = slot + 1 < size_ ? slot + 1 : 0) {
-      const uint32_t found = std::min(slots_[slot], count_);
+      const uint32_t found = std::min(slots_[slot], count);
       uint64_t difference = 0;
       for (int64_t d = 0; d < dim_; ++d) {
         difference |= bits_of(cells_[int64_t(found) * dim_ + d]) ^ bits_of(cell[d]);
       }
       if (difference) continue;
       slots_[slot] = found;
-      count_ += found == count_;
+      count += found == count;
       return found;
     }
   }
 
- private:
   static constexpr uint32_t kEmpty = UINT32_MAX;
   Dim dim_;
   int64_t size_;
@@ -54,25 +78,31 @@ class CellTable {
   uint32_t count_ = 0;
 };
 
-// Gives each point of one cloud its cell's number, and returns how many cells there are.
+// Gives each point of one cloud its cell's number, and returns how many cells there are. Threads number a
+// part each. Entering the later parts' cells into the first one's table then gives the numbers that one
+// thread would.
 template <class T, class Dim>
-int64_t number_cells(const T* points, int64_t length, Dim dim, double size, int64_t* inverse) {
-  CellTable<Dim> table(length, dim);
-  const Buffer<double> cells(std::min(kBatch, length) * dim);
-  int64_t slots[kBatch];
-  for (int64_t first = 0; first < length; first += kBatch) {
-    const int64_t count = std::min(kBatch, length - first);
-    for (int64_t i = 0; i < count * dim; ++i) cells[i] = points[first * dim + i] / size;
-    for (int64_t i = 0; i < count; ++i) {
-      double* const cell = &cells[i * dim];
-      for (int64_t d = 0; d < dim; ++d) cell[d] = cell_number(cell[d]);
-      slots[i] = is_finite(cell, dim) ? table.prefetch_slot(cell) : -1;
+int64_t number_cells(const T* points, int64_t length, Dim dim, double size, int threads, int64_t* inverse) {
+  const int64_t parts = std::clamp<int64_t>(length / cost::kLeastCellPart, 1, threads);
+  const auto start = [&](int64_t part) { return length * part / parts; };
+  std::vector<std::optional<CellTable<Dim>>> tables(parts);
+  parallel_for(threads, parts, start(1) * cost::kCellPoint, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      const int64_t first = start(part), count = start(part + 1) - first;
+      CellTable<Dim> table(part == 0 ? length : count, dim);  // local, so threads share no cache line
+      table.enter(points + first * dim, count, size, inverse + first);
+      tables[part] = std::move(table);
     }
-    for (int64_t i = 0; i < count; ++i) {
-      inverse[first + i] = slots[i] < 0 ? -1 : table.number(&cells[i * dim], slots[i]);
+  });
+  for (int64_t part = 1; part < parts; ++part) {
+    const CellTable<Dim>& later = *tables[part];
+    const Buffer<int64_t> renumbered(later.count());
+    tables[0]->enter(later.cells(), later.count(), 1, renumbered.get());
+    for (int64_t i = start(part), end = start(part + 1); i < end; ++i) {
+      if (inverse[i] >= 0) inverse[i] = renumbered[inverse[i]];
     }
   }
-  return table.count();
+  return tables[0]->count();
 }
 
 // The means of the cells from `begin` to `end`. It reads all of `inverse`, and adds rows in their order.
@@ -114,19 +144,18 @@ void voxel_cells(const Context& context, const VoxelCellsArgs& args) {
   const Clouds& points = args.points;
   check(points);
   expect_writes(args.inverse, points.total_rows() * sizeof(int64_t));
-  const double rows_each = double(points.total_rows()) / std::max<int64_t>(points.count, 1) + 1;
   args.ptr[0] = 0;
-  parallel_for(context.threads, points.count, rows_each * cost::kCellPoint, [&](int64_t begin, int64_t end) {
-    for (int64_t b = begin; b < end; ++b) {
-      int64_t* const inverse = args.inverse + points.start(b);
-      with_type_and_width(context, points.dim, [&](auto zero, auto dim) {
-        args.ptr[b + 1] =
-            number_cells(points.cloud<decltype(zero)>(b), points.length(b), dim, args.size, inverse);
-      });
-      std::fill(inverse + points.length(b), inverse + points.capacity(b), -1);
-    }
+  const auto cycles = [&](int64_t b) { return points.capacity(b) * cost::kCellPoint; };
+  for_each_cloud(context.threads, points.count, cycles, [&](int64_t b, int threads) {
+    int64_t* const inverse = args.inverse + points.start(b);
+    with_type_and_width(context, points.dim, [&](auto zero, auto dim) {
+      args.ptr[b + 1] =
+          number_cells(points.cloud<decltype(zero)>(b), points.length(b), dim, args.size, threads, inverse);
+    });
+    std::fill(inverse + points.length(b), inverse + points.capacity(b), -1);
   });
   std::partial_sum(args.ptr, args.ptr + points.count + 1, args.ptr);
+  const double rows_each = double(points.total_rows()) / std::max<int64_t>(points.count, 1) + 1;
   parallel_for(context.threads, points.count - 1, rows_each, [&](int64_t begin, int64_t end) {
     for (int64_t b = begin + 1; b <= end; ++b) {
       int64_t* const inverse = args.inverse + points.start(b);

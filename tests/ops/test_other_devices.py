@@ -14,7 +14,17 @@ pytestmark = pytest.mark.reference
 @pytest.fixture(autouse=True)
 def cpu_without_kernels(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
-    for kernel in ("fps", "search", "gather", "group", "chamfer", "interpolate", "tube_aggregate"):
+    for kernel in (
+        "fps",
+        "search",
+        "gather",
+        "group",
+        "chamfer",
+        "interpolate",
+        "tube_aggregate",
+        "voxel_cells",
+        "normals",
+    ):
         monkeypatch.delattr(_C, kernel)
 
 

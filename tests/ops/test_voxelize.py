@@ -95,6 +95,7 @@ def test_each_point_gets_its_share_of_the_gradient(ops, device):
 @pytest.mark.parametrize("batch", [1, 5])
 def test_large_clouds_equal_the_reference_on_any_threads(device, batch):
     points = torch.randn(batch, 40_000 // batch, 3)
+    points[:, ::97] = torch.nan
     expected = pointops.reference.voxelize(points, 0.2, points[..., :2])
     for threads in (1, 2, 3):
         torch.set_num_threads(threads)
