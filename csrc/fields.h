@@ -43,6 +43,14 @@ FIELDS_OF(Workspace::Sorted, FIELD(keys), FIELD(order))
 FIELDS_OF(FpsArgs, FIELD(points), FIELD(k), FIELD(start), FIELD(starts), FIELD(counts), FIELD(idx))
 FIELDS_OF(SearchArgs, FIELD(query), FIELD(points), FIELD(pairing), FIELD(k), FIELD(radius2), FIELD(by_index),
           FIELD(pad_first), FIELD(idx), FIELD(dist2))
+FIELDS_OF(Forest, FIELD(data), FIELD(row_bytes), FIELD(cloud_bytes))
+FIELDS_OF(BuildForestArgs, FIELD(points), FIELD(forest))
+FIELDS_OF(SearchForestArgs, FIELD(search), FIELD(forest))
+FIELDS_OF(DropSelfArgs, FIELD(lists), FIELD(rows), FIELD(k), FIELD(found_idx), FIELD(found_dist2), FIELD(idx),
+          FIELD(dist2))
+FIELDS_OF(Balls, FIELD(query), FIELD(points), FIELD(forest), FIELD(radius2))
+FIELDS_OF(RadiusCountArgs, FIELD(balls), FIELD(most), FIELD(counts))
+FIELDS_OF(RadiusQueryArgs, FIELD(balls), FIELD(ptr), FIELD(pairs), FIELD(idx), FIELD(dist2))
 FIELDS_OF(SearchBackwardArgs, FIELD(slots), FIELD(dim), FIELD(query), FIELD(points), FIELD(grad),
           FIELD(grad_query), FIELD(grad_points))
 FIELDS_OF(GatherArgs, FIELD(slots), FIELD(values), FIELD(row_bytes), FIELD(fill), FIELD(element_bytes),

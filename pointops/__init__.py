@@ -12,17 +12,21 @@ from ._chamfer import chamfer_distance
 from ._fps import fps
 from ._gather import gather
 from ._group import group, tube_group
+from ._index import Index
 from ._interpolate import interpolate
 from ._knn import knn
 from ._native import VERSION, build_info
 from ._patchify import patchify
+from ._radius_query import radius_query
 from ._tube_aggregate import tube_aggregate
 from ._tube_query import tube_query
-from .results import Neighbors, Patches, Tubes
+from .results import Neighbors, Pairs, Patches, Tubes
 
 __version__ = VERSION
 __all__ = [
+    "Index",
     "Neighbors",
+    "Pairs",
     "Patches",
     "Tubes",
     "ball_query",
@@ -34,6 +38,7 @@ __all__ = [
     "interpolate",
     "knn",
     "patchify",
+    "radius_query",
     "tube_aggregate",
     "tube_group",
     "tube_query",

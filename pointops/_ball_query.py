@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
+from ._index import Index, searched
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
 from ._search import RAGGED, differentiate_search, query_and_points, save_search, search, squared_radius
-from ._views import check_choice, check_count
+from ._views import check_choice, check_count, with_batch_axis
 from .results import Neighbors
 
 
@@ -17,18 +18,24 @@ def _run(
     k: int,
     order: str,
     pad: str,
-    *ragged: Tensor | None,
+    lengths: Tensor | None,
+    ptr: Tensor | None,
+    query_lengths: Tensor | None,
+    query_ptr: Tensor | None,
+    forest: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    queries, source = query_and_points(query, points, *ragged)
+    queries, source = query_and_points(query, points, lengths, ptr, query_lengths, query_ptr)
     check_count("k", k)
     check_choice("order", order, ("index", "nearest"))
     check_choice("pad", pad, ("none", "first"))
-    return search(launch, queries, source, k, squared_radius(radius), order == "index", pad == "first")
+    return search(
+        launch, queries, source, k, squared_radius(radius), order == "index", pad == "first", forest
+    )
 
 
 _op = define_differentiable(
     "ball_query(Tensor query, Tensor points, float radius, SymInt k, str order, str pad, "
-    f"{RAGGED}) -> (Tensor dist2, Tensor idx)",
+    f"{RAGGED}, Tensor? forest=None) -> (Tensor dist2, Tensor idx)",
     _run,
     save_search,
     differentiate_search,
@@ -37,7 +44,7 @@ _op = define_differentiable(
 
 def ball_query(
     query: Tensor,
-    points: Tensor,
+    points: Tensor | Index,
     radius: float,
     k: int,
     *,
@@ -55,7 +62,10 @@ def ball_query(
         pad: spare slots are -1 and inf with ``"none"``, and repeat the first hit with ``"first"``.
             An empty ball is -1 and inf either way.
     """
+    points, lengths, ptr, forest = searched(query, points, lengths, ptr)
     if needs_reference(query=query, points=points):
+        del forest
         return run_reference(ball_query, locals())
-    dist2, idx = _op(query, points, radius, k, order, pad, lengths, ptr, query_lengths, query_ptr)
+    query = with_batch_axis(query, points, query_ptr)
+    dist2, idx = _op(query, points, radius, k, order, pad, lengths, ptr, query_lengths, query_ptr, forest)
     return Neighbors(idx, dist2)

@@ -19,6 +19,7 @@ from ._views import (
     optional_output,
     reals,
     slots,
+    with_batch_axis,
 )
 
 _LARGEST = torch.finfo(torch.float32).max
@@ -147,7 +148,7 @@ def interpolate(
     gives zeros. Differentiable in the features and both sets of positions.
 
     Args:
-        query, points: as for ``knn``.
+        query, points: tensors, as for ``knn``.
         features: ``(B, N, C)`` or, packed, ``(N, C)``.
         eps: a length, only to reproduce code that adds one, such as PointNet++'s 1e-8.
 
@@ -161,4 +162,5 @@ def interpolate(
         return run_reference(interpolate, locals())
     if not torch.compiler.is_compiling() and points.dim() > 1 and exceeds(k, points.shape[-2]):
         k = points.shape[-2] if k <= MAX_CLOUD_SIZE else k  # more slots would only be stored as missing
+    query = with_batch_axis(query, points, query_ptr)
     return _op(query, points, features, k, power, lengths, ptr, query_lengths, query_ptr, eps)[0]

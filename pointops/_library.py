@@ -127,9 +127,9 @@ def needs_reference(**tensors: Any) -> bool:
     return not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta)
 
 
-def _on_meta(value: Any) -> Any:
+def on_meta(value: Any) -> Any:
     if isinstance(value, (tuple, list)):
-        return tuple(map(_on_meta, value))
+        return tuple(map(on_meta, value))
     return value.to("meta") if isinstance(value, Tensor) else value
 
 
@@ -137,5 +137,5 @@ def run_reference(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Runs an op's plain-torch twin, after a pass on the meta device has checked the arguments."""
     from . import reference
 
-    op(**{name: _on_meta(value) for name, value in arguments.items()})
+    op(**{name: on_meta(value) for name, value in arguments.items()})
     return getattr(reference, op.__name__)(**arguments)

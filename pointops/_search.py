@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._forest import forest_of
 from ._group import group, group_backward
 from ._library import define_backward
 from ._native import Launch
@@ -31,7 +32,7 @@ def query_and_points(query: Tensor, points: Tensor, *ragged: Tensor | None) -> t
     dtype = compute_type(query, points)
     queries = clouds("query", reals("query", query, dtype, points), query_lengths, query_ptr, "query_")
     source = clouds("points", reals("points", points, dtype, points), lengths, ptr)
-    check_pair("query and points", queries, source)
+    check_pair("query and points", queries, source, may_search_packed=True)
     return queries, source
 
 
@@ -49,23 +50,26 @@ def search(
     radius2: float = math.inf,
     by_index: bool = False,
     pad_first: bool = False,
+    forest: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     data = queries["data"]
     dist2 = data.new_empty(size=(*data.shape[:-1], k))
     idx = torch.empty_like(dist2, dtype=torch.int64)
-    launch(
-        "search",
-        data,
-        query=queries,
-        points=source,
-        pairing=ONE_TO_ONE,
-        k=k,
-        radius2=radius2,
-        by_index=by_index,
-        pad_first=pad_first,
-        idx=idx,
-        dist2=dist2,
-    )
+    fields = {
+        "query": queries,
+        "points": source,
+        "pairing": ONE_TO_ONE,
+        "k": k,
+        "radius2": radius2,
+        "by_index": by_index,
+        "pad_first": pad_first,
+        "idx": idx,
+        "dist2": dist2,
+    }
+    if forest is None:
+        launch("search", data, **fields)
+    else:
+        launch("search_forest", data, search=fields, forest=forest_of(source, forest))
     return dist2, idx
 
 
@@ -73,7 +77,7 @@ def neighbor_slots(query: Tensor, points: Tensor, idx: Tensor) -> Slots:
     """Describes ``idx``, which must have the shape that a search of ``points`` for ``query`` gives."""
     check_layout("points", points)
     shape, idx_shape = points.shape, idx.shape
-    if len(idx_shape) != len(shape):
+    if len(idx_shape) not in (len(shape), 3):
         raise ValueError(f"idx must have {len(shape)} dimensions, got shape {tuple(idx_shape)}")
     check_shape("query", query, (*idx_shape[:-1], shape[-1]))
     return slots(idx, shape[:-1], None, points)

@@ -162,15 +162,24 @@ def padded_clouds(data: Tensor, *, count: int, rows: int, dim: int, lengths: Ten
     }
 
 
-def check_pair(names: str, a: Clouds, b: Clouds) -> None:
-    """Two batches that an op compares have the same layout, number of clouds and dimension."""
-    if a["data"].dim() != b["data"].dim() or a["dim"] != b["dim"]:
+def with_batch_axis(query: Tensor, points: Tensor, query_ptr: Tensor | None) -> Tensor:
+    """One cloud of queries beside padded points is a batch of one, so that its indices suit those points."""
+    return query.unsqueeze(0) if points.dim() == 3 and query.dim() == 2 and query_ptr is None else query
+
+
+def check_pair(names: str, a: Clouds, b: Clouds, may_search_packed: bool = False) -> None:
+    """Two batches that an op compares have the same layout, number of clouds and dimension.
+
+    With ``may_search_packed``, a padded ``a`` can also go with a packed ``b``.
+    """
+    layouts_fit = a["data"].dim() == b["data"].dim() or (may_search_packed and b["data"].dim() == 2)
+    if not layouts_fit or a["dim"] != b["dim"]:
         raise ValueError(
             f"{names} must be both (B, N, D) or both (N, D), with the same D, "
             f"got shapes {tuple(a['data'].shape)} and {tuple(b['data'].shape)}"
         )
     if a["count"] != b["count"]:
-        hint = f" (see {a['prefix']}ptr and {b['prefix']}ptr)" if a["data"].dim() == 2 else ""
+        hint = f" (see {a['prefix']}ptr and {b['prefix']}ptr)" if b["data"].dim() == 2 else ""
         raise ValueError(
             f"{names} must hold the same number of clouds, got {a['count']} and {b['count']}{hint}"
         )

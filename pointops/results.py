@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+
+def _root(dist2: Tensor) -> Tensor:
+    """The square root, with no gradient at zero, where the true one is infinite, or in a missing slot."""
+    if not dist2.requires_grad:
+        return dist2.sqrt()
+    smooth = (dist2 > 0) & (dist2 < torch.inf)
+    return torch.where(smooth, torch.where(smooth, dist2, 1).sqrt(), dist2.detach())
 
 
 class Neighbors(NamedTuple):
@@ -12,11 +21,34 @@ class Neighbors(NamedTuple):
     dist2: Tensor
 
     @property
+    def dist(self) -> Tensor:
+        """The distances. Their gradient is zero at coincident points."""
+        return _root(self.dist2)
+
+    @property
     def mask(self) -> Tensor:
         """True for real slots: neither missing, nor a spare slot that repeats the first hit."""
         real = self.idx >= 0
         real[..., 1:] &= self.idx[..., 1:] != self.idx[..., :1]
         return real
+
+
+class Pairs(NamedTuple):
+    """Flat neighbour indices and squared distances, of which query i owns ``ptr[i]:ptr[i + 1]``."""
+
+    idx: Tensor
+    dist2: Tensor
+    ptr: Tensor
+
+    @property
+    def dist(self) -> Tensor:
+        """The distances. Their gradient is zero at coincident points."""
+        return _root(self.dist2)
+
+    @property
+    def query_idx(self) -> Tensor:
+        """The query that owns each pair."""
+        return torch.repeat_interleave(self.ptr.diff(), output_size=self.idx.shape[0])
 
 
 class Patches(NamedTuple):

@@ -25,6 +25,7 @@ class Case:
     backward: bool = False
     baseline: str = ""  # The name of the case that this one's time is compared with.
     curve: tuple[str, int] | None = None  # In a sweep: the curve, and the position along it.
+    aim: float | None = None  # The speed-up to reach on the CPU, where the case has its own.
     gpu_aim: float | None = None  # Seconds of graph replay on an H100.
 
     @property
@@ -189,6 +190,42 @@ def _scans() -> Iterator[Case]:
     yield _search("scan", "knn", "torus 131072", lambda data: data.torus(131_072), None, k=16)
 
 
+def _on_built(
+    group: str, op: str, label: str, source: Source, queries: int | None, aim: float | None, **options: Any
+) -> Case:
+    """The queries lie near random points of the cloud, in no order. With None they are the cloud itself."""
+
+    def make(data: Data) -> Arguments:
+        points = query = source(data)[0]
+        if queries is not None:
+            query = points[torch.randint(len(points), (data.points(queries),))]
+            query += 0.002 * points.std(0).mean() * torch.randn_like(query)
+        return {"query": query, "points": points, **options}
+
+    words = [label, "self" if queries is None else f"m={queries}"]
+    return Case(
+        group, op, " ".join(words + [f"{name[0]}={value}" for name, value in options.items()]), make, aim=aim
+    )
+
+
+def _built() -> Iterator[Case]:
+    """A map that is indexed once and then searched, as in ICP and tracking."""
+
+    def building(group: str, label: str, source: Source, aim: float | None) -> Case:
+        return Case(group, "index", label, lambda data: {"points": source(data)[0]}, aim=aim)
+
+    yield building("overhead", "1x16", _shapes(1, 16), None)
+    yield _on_built("overhead", "index_knn", "1x16", _shapes(1, 16), 4, None, k=4)
+    yield _on_built("overhead", "radius_query", "1x16", _shapes(1, 16), 4, None, radius=0.5)
+    kitti = partial(Data.scan, name="kitti")
+    for label, source in (("kitti", kitti), ("1M", partial(Data.torus, count=10**6))):
+        yield building("built", label, source, 3)
+        for queries, aim in ((100, 1), (1024, 2), (32_768, 3)):
+            yield from (_on_built("built", "index_knn", label, source, queries, aim, k=k) for k in (1, 16))
+    for count, radius in ((1024, 0.2), (1024, 0.5), (None, 0.05), (None, 0.2)):
+        yield _on_built("built", "radius_query", "kitti", kitti, count, 2, radius=radius)
+
+
 def _large(group: str, label: str, source: Source, size: int) -> list[Case]:
     return [
         _fps(group, label, source, size // 8),
@@ -268,6 +305,7 @@ CASES = [
     *_single("small", 1024, 64, 32),
     *_overhead(),
     *_scans(),
+    *_built(),
     *_scale(),
     *_hard(),
     *_features(),

@@ -96,7 +96,7 @@ def _contenders(
     case: Case, problem: Problem, environment: Environment, method: Method
 ) -> Iterator[Contender]:
     ours, plain = partial(problem.call, pointops), partial(problem.call, reference)
-    yield Contender("pointops", ours, capturable=True)
+    yield Contender("pointops", ours, capturable=problem.capturable)
     if problem.pairs and (method.algorithms or case.curve):
         yield Contender("pointops tree", partial(_forced, "tree", ours))
         if problem.pairs <= 10 * environment.max_pairs:
@@ -107,7 +107,7 @@ def _contenders(
         return
     yield from problem.rivals()
     if case.group in REFERENCE_GROUPS and problem.pairs <= environment.max_pairs:
-        yield Contender("reference", plain, capturable=True)
+        yield Contender("reference", plain, capturable=problem.capturable)
         if method.compiled and case.group == "paper" and case.op not in UNROLLS_SAMPLING:
             torch.compiler.reset()
             yield Contender(

@@ -27,7 +27,7 @@ class Verdict:
 
 def _is_headline(row: Row) -> bool:
     searches = row.case.op not in MEMORY_BOUND and row.case.group not in (*UNPRUNED, "overhead")
-    return searches and bool(row.rivals) and row.rivals[0].seconds >= SHORT_CALL
+    return searches and row.case.aim is None and bool(row.rivals) and row.rivals[0].seconds >= SHORT_CALL
 
 
 def _on_cpu(row: Row) -> Iterator[Verdict]:
@@ -39,6 +39,8 @@ def _on_cpu(row: Row) -> Iterator[Verdict]:
         yield Verdict("microseconds per call on 16 points", case.name, seconds * 1e6, 25, at_least=False)
     elif row.speedup and _is_headline(row):
         yield Verdict("speed-up over the fastest rival", case.name, row.speedup, 3)
+    elif row.speedup and case.aim:
+        yield Verdict(f"on a built index: speed-up of {case.aim:g}", case.name, row.speedup, case.aim)
     elif row.speedup and case.op in MEMORY_BOUND and case.group != "small":
         yield Verdict("gather and group: speed-up over the best torch indexing", case.name, row.speedup, 1)
     elif row.speedup and case.group == "hard":

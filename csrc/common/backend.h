@@ -60,6 +60,67 @@ struct SearchArgs {
   void* dist2;   // the same shape, or null
 };
 
+// Room for a tree of each cloud of a batch, in the back end's own form. A kernel checks that it is enough.
+struct Forest {
+  void* data;  // `row_bytes` for each row of the batch and `cloud_bytes` for each cloud, or null for no trees
+  int64_t row_bytes;
+  int64_t cloud_bytes;
+};
+
+struct BuildForestArgs {
+  Clouds points;
+  Forest forest;
+};
+
+// A search of points whose trees are built. The pairing has no frames.
+struct SearchForestArgs {
+  SearchArgs search;
+  Forest forest;
+};
+
+// Shortens lists of k + 1 neighbours by the query's own row, or else by their last.
+struct DropSelfArgs {
+  int64_t lists;
+  int64_t rows;  // list i belongs to row i % rows
+  int64_t k;
+  const int64_t* found_idx;  // (lists, k + 1)
+  const void* found_dist2;
+  int64_t* idx;  // (lists, k)
+  void* dist2;
+
+  template <class T>
+  POINTOPS_INLINE void shorten(int64_t list) const {
+    const int64_t own = list % rows;
+    for (int64_t to = list * k, from = to + list; to < (list + 1) * k; ++to, ++from) {
+      if (found_idx[from] == own) ++from;
+      idx[to] = found_idx[from];
+      static_cast<T*>(dist2)[to] = static_cast<const T*>(found_dist2)[from];
+    }
+  }
+};
+
+// Every point with dist2 < radius2, for each query.
+struct Balls {
+  Clouds query;
+  Clouds points;
+  Forest forest;  // of the points; without it they are scanned
+  double radius2;
+};
+
+struct RadiusCountArgs {
+  Balls balls;
+  int64_t most;     // once the counts add up to more, the rest may be left at zero
+  int64_t* counts;  // (query rows)
+};
+
+struct RadiusQueryArgs {
+  Balls balls;
+  const int64_t* ptr;  // (query rows + 1): the running sum of the counts
+  int64_t pairs;       // its last
+  int64_t* idx;        // (pairs), ascending for each query
+  void* dist2;
+};
+
 // The gradients of the squared distances from queries to their neighbours. The pairing has no frames.
 struct SearchBackwardArgs {
   Slots slots;
@@ -188,6 +249,11 @@ struct TubeAggregateBackwardArgs {
 #define POINTOPS_KERNELS(X)                        \
   X(fps, FpsArgs)                                  \
   X(search, SearchArgs)                            \
+  X(build_forest, BuildForestArgs)                 \
+  X(search_forest, SearchForestArgs)               \
+  X(drop_self, DropSelfArgs)                       \
+  X(radius_count, RadiusCountArgs)                 \
+  X(radius_query, RadiusQueryArgs)                 \
   X(search_backward, SearchBackwardArgs)           \
   X(gather, GatherArgs)                            \
   X(group, GroupArgs)                              \

@@ -73,6 +73,17 @@ constexpr int64_t kPacketsAfterFailure = 16;  // before a scan is tried again
 constexpr int64_t kMostSelectQueries = 4;
 constexpr int64_t kLeastSelectedPerQuery = 16'384;
 
+// Walks down a built tree, a query at a time. Fitted on a KITTI sweep and a million points, for k up to 64.
+constexpr Linear kWalk{200, 70};  // by k
+// With fewer points than this for each query, packets are faster.
+constexpr Linear kPointsPerWalk{0.5, 4};  // by the neighbours after the first
+constexpr double kMostPointsPerWalk = 80;
+// These are estimated.
+constexpr int64_t kPointsPerBallWalk = 32;  // in a radius query
+constexpr int64_t kMostWalkedNeighbors = 256;
+constexpr int64_t kMostWalkedDim = 6;
+constexpr double kBall = 500;  // one query's, which only sets the size of tasks
+
 // From this dimension on, one scan serves both directions of the Chamfer distance. Estimated.
 constexpr int64_t kLeastMutualDim = 8;
 

@@ -2,10 +2,12 @@
 #include "cpu/search.h"
 
 #include "cpu/collectors.h"
+#include "cpu/forest.h"
 #include "cpu/kernels.h"
 #include "cpu/packet.h"
 #include "cpu/single_query.h"
 #include "cpu/sweeps.h"
+#include "cpu/walk.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -46,8 +48,7 @@ int64_t run_packets(const Cloud<T>& query, const Cloud<T>& points, const Request
       const auto found = find_nearest(query.rows + row * query.dim, query.dim, *points.tree, request.radius2);
       visited += found.leaves;
       if (trial) break;
-      request.idx[row] = found.index < 0 ? -1 : found.index + request.base;
-      if (request.dist2) request.dist2[row] = found.index < 0 ? kInfinity<T> : found.dist2;
+      request.put(row, found.index, found.dist2);
     }
     return visited;
   }
@@ -149,6 +150,16 @@ bool sieve_pays(const Cloud<T>& query, const Cloud<T>& points, int64_t k) {
          std::min(tree_cycles(query, points, k), scan_cycles(query.size, points.size, dim, k));
 }
 
+// Whether the queries are too few to form packets of close neighbours.
+template <class T>
+bool walks_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, Algorithm algorithm) {
+  if (!points.wide || points.dim > cost::kMostWalkedDim || k > cost::kMostWalkedNeighbors) return false;
+  if (query.size * std::min(cost::kPointsPerWalk(k - 1), cost::kMostPointsPerWalk) > points.size)
+    return false;
+  return algorithm == Algorithm::kTree ||
+         query.size * cost::kWalk(k) < scan_cycles(query.size, points.size, points.dim, k);
+}
+
 // Trees of like size are built side by side, a thread for each, unless building them in turn keeps more busy.
 template <class T>
 void build_trees(Cloud<T>& query, Cloud<T>& points, int threads) {
@@ -177,6 +188,7 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
                      int threads, bool both_ways) {
   const int64_t dim = points.dim, k = request.k;
   if (query.size == 0 || points.size == 0 || k == 0) return Strategy::kScan;
+  if (algorithm != Algorithm::kScan && walks_pay(query, points, k, algorithm)) return Strategy::kWalk;
   if (request.by_index && points.size <= cost::kMostSwept && algorithm != Algorithm::kTree &&
       (algorithm == Algorithm::kScan || order_pays(query, points, request))) {
     points.build_columns();
@@ -225,6 +237,7 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
                     Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
+  if (strategy == Strategy::kWalk) return walk(query, points, request, threads);
   const auto share_out = [&](int64_t count, double cycles_each, auto body) {
     parallel_for(threads, count, cycles_each, [&](int64_t begin, int64_t end) {
       with_dim<T>(points.dim, [&](T, auto dim) { body(dim, begin, end); });
@@ -275,7 +288,7 @@ template void find_neighbors(const Cloud<double>&, const Cloud<double>&, const R
 namespace {
 
 template <class T>
-void search_batch(const Context& context, const SearchArgs& args) {
+void search_batch(const Context& context, const SearchArgs& args, const Forest& forest) {
   const Clouds &query = args.query, &points = args.points;
   const int64_t taps = args.pairing.taps, k = args.k;
   T* const dist2 = static_cast<T*>(args.dist2);
@@ -300,7 +313,8 @@ void search_batch(const Context& context, const SearchArgs& args) {
       request.mark_missing(b < 0 ? 0 : queries.size, query.capacity(q));
       if (b < 0) continue;
       Cloud<T> source{points.cloud<T>(b), points.length(b), points.dim};
-      const bool same = source.rows == queries.rows && source.size == queries.size;
+      open_trees(forest, points, b, source);
+      const bool same = !source.tree && source.rows == queries.rows && source.size == queries.size;
       Cloud<T>& among = same ? queries : source;
       find_neighbors(queries, among, request,
                      plan_search(queries, among, request, context.algorithm, threads), threads);
@@ -310,11 +324,13 @@ void search_batch(const Context& context, const SearchArgs& args) {
 
 }  // namespace
 
-void search(const Context& context, const SearchArgs& args) {
-  check(args.query);
-  check(args.points);
-  check(args.pairing);
-  context.wide ? search_batch<double>(context, args) : search_batch<float>(context, args);
+void search_forest(const Context& context, const SearchForestArgs& args) {
+  check(args.search.query);
+  check(args.search.points);
+  check(args.search.pairing);
+  (context.wide ? search_batch<double> : search_batch<float>)(context, args.search, args.forest);
 }
+
+void search(const Context& context, const SearchArgs& args) { search_forest(context, {args, Forest{}}); }
 
 }  // namespace pointops::cpu::POINTOPS_ISA

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "cpu/tree.h"
+#include "cpu/wide_tree.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 
@@ -13,7 +14,8 @@ struct Cloud {
   int64_t size;
   int64_t dim;
   std::optional<Tree<T>> tree{};
-  std::optional<Tree<T>> columns{};  // a tree of one leaf, which keeps the points' order
+  std::optional<Tree<T>> columns{};   // a tree of one leaf, which keeps the points' order
+  std::optional<WideTree<T>> wide{};  // the same nodes as `tree`, regrouped
 
   int64_t searched() const { return tree ? tree->size() : size; }  // a tree has only the finite points
   void build_tree(int threads) {
@@ -40,6 +42,27 @@ struct Request {
     __builtin_prefetch(idx + query * k, 1);
     if (dist2) __builtin_prefetch(dist2 + query * k, 1);
   }
+  // A query's only slot. A negative `index` is missing.
+  POINTOPS_INLINE void put(int64_t query, Int<T> index, T its_dist2) const {
+    idx[query] = index < 0 ? -1 : index + base;
+    if (dist2) dist2[query] = index < 0 ? kInfinity<T> : its_dist2;
+  }
+  // A query's slots, from lists of `found` points that have room for a vector more.
+  POINTOPS_INLINE void put_list(int64_t query, int64_t found, const Int<T>* indices,
+                                const T* distances) const {
+    const bool repeats = pad_first && found > 0;
+    const Int<T> offset = base;
+    const auto spare_index = splat<Int<T>>(repeats ? indices[0] + offset : -1);
+    for_each_vector<T>(k, [&](int64_t first, auto part) POINTOPS_LAMBDA {
+      const int64_t from = std::min(first, found);
+      const auto real = lane_numbers<Int<T>>() < Int<T>(found - from);
+      const auto index = real ? load(indices + from) + (real & offset) : spare_index;
+      store_wide(idx + query * k + first, index, std::min<int64_t>(k - first, kLanes<T>));
+      if (!dist2) return;
+      const Vec<T> spare = splat(repeats ? distances[0] : kInfinity<T>);
+      part.store(dist2 + query * k + first, real ? load(distances + from) : spare);
+    });
+  }
   void mark_missing(int64_t begin, int64_t end) const {
     std::fill(idx + begin * k, idx + end * k, -1);
     if (dist2) std::fill(dist2 + begin * k, dist2 + end * k, kInfinity<T>);
@@ -55,6 +78,7 @@ enum class Strategy {
   kSifted,   // one query at a time against every point, then packets sort the nearest
   kPackets,  // packets of queries down the tree
   kSingly,   // one query at a time down the tree, for the nearest point in many dimensions
+  kWalk,     // one query at a time down the wide tree, for queries that lie far apart
   kSelect,   // one query at a time against every point, for very long lists
 };
 

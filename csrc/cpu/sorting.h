@@ -31,6 +31,10 @@ struct Key<float> {
     major = (I)(even >> 32 | (odd & ~kLow)) - kBias;
     minor = (I)((even & kLow) | odd << 32);
   }
+  template <class Pick>
+  static POINTOPS_INLINE Key shuffled(Key a, Key b) {
+    return {shuffle<Pick>(a.bits, b.bits)};
+  }
   static POINTOPS_INLINE void order(Key& low, Key& high) {
     const Vec<double> a = low.bits, b = high.bits;
     low.bits = min(a, b), high.bits = max(a, b);
@@ -47,6 +51,10 @@ struct Key<double> {
   static POINTOPS_INLINE Key pack(I major, I minor, int) { return {major, minor}; }
   static POINTOPS_INLINE void unpack(const Key* keys, int64_t, I& major, I& minor) {
     major = keys->major, minor = keys->minor;
+  }
+  template <class Pick>
+  static POINTOPS_INLINE Key shuffled(Key a, Key b) {
+    return {shuffle<Pick>(a.major, b.major), shuffle<Pick>(a.minor, b.minor)};
   }
   static POINTOPS_INLINE void order(Key& low, Key& high) {
     // A comparison is -1 where it holds, so a lower minor turns "less" into "less or equal".

@@ -54,19 +54,7 @@ class FirstInBall {
   }
 
   POINTOPS_INLINE void write(int64_t row) const {
-    const int64_t k = request_.k;
-    const bool repeats = request_.pad_first && found_ > 0;
-    const Int<T> base = request_.base;
-    const auto spare_index = splat<Int<T>>(repeats ? index_[0] + base : -1);
-    for_each_vector<T>(k, [&](int64_t first, auto part) POINTOPS_LAMBDA {
-      const int64_t from = std::min(first, found_);
-      const auto real = lane_numbers<Int<T>>() < Int<T>(found_ - from);
-      const auto index = real ? load(&index_[from]) + (real & base) : spare_index;
-      store_wide(request_.idx + row * k + first, index, std::min<int64_t>(k - first, kLanes<T>));
-      if (!request_.dist2) return;
-      const Vec<T> spare = splat(repeats ? dist2_[0] : kInfinity<T>);
-      part.store(request_.dist2 + row * k + first, real ? load(&dist2_[from]) : spare);
-    });
+    request_.put_list(row, found_, index_.get(), dist2_.get());
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "cpu/tree.h"
 
+#include <stdexcept>
+
 #include "common/formulas.h"
 #include "cpu/kernels.h"
 
@@ -82,6 +84,17 @@ POINTOPS_INLINE void partition(T* column, int64_t vectors, const uint16_t* left,
   std::memcpy(to_left, aside, (to_right - aside) * sizeof(T));
 }
 
+// An odd number of blocks, so that columns share no cache sets.
+int64_t stride_for(int64_t count) { return round_up(count, kBlock) | kBlock; }
+
+// Each level holds an even number of nodes.
+int64_t most_nodes(int64_t count, int64_t leaf_size) {
+  int64_t total = 2;
+  for (int64_t nodes = (count + leaf_size - 1) / leaf_size; nodes > 1; nodes = (nodes + 1) / 2)
+    total += round_up(nodes, 2);
+  return total;
+}
+
 }  // namespace
 
 // A node uses the part of each array that lies at its own positions, so threads share one Scratch.
@@ -94,8 +107,8 @@ struct Tree<T>::Scratch {
 template <class T>
 template <class Dim>
 void Tree<T>::copy_finite(const T* __restrict rows, int64_t count, Dim dim) {
-  T* __restrict columns = columns_.get();
-  Int<T>* __restrict index = index_.get();
+  T* __restrict columns = columns_;
+  Int<T>* __restrict index = index_;
   const int64_t stride = stride_;
   // A vector of points at a time, until one is not finite.
   int64_t size = 0;
@@ -137,7 +150,7 @@ template <class Dim>
 void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& scratch) {
   const int64_t width = leaf_size_ << level, begin = node * width, half = width / 2;
   const int64_t size = std::min(width, size_ - begin);
-  T* const low = boxes_.get() + (first_[level] + node) * 2 * dim;
+  T* const low = boxes_ + (first_[level] + node) * 2 * dim;
   T* const high = low + dim;
   if (size <= 0) {
     std::fill(low, high + dim, kNaN<T>);
@@ -145,7 +158,7 @@ void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& s
     return;
   }
   const int64_t vectors = round_up(size, kBlock) / kLanes<T>;
-  T* const points = columns_.get() + begin;
+  T* const points = columns_ + begin;
   lowest_[first_[level] + node] = index_[begin];
   int64_t axis = 0;
   for (int64_t d = 0; d < dim; ++d) {
@@ -164,7 +177,7 @@ void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& s
     const T* const keys = points + axis * stride_;
     mark_left(keys, vectors, find_cut(keys, size, half, low[axis], high[axis], spare), left);
     for (int64_t d = 0; d < dim; ++d) partition(points + d * stride_, vectors, left, spare);
-    partition(index_.get() + begin, vectors, left, spare);
+    partition(index_ + begin, vectors, left, spare);
   }
   if (level == last_level) return;
   build(level - 1, 2 * node, last_level, dim, scratch);
@@ -172,23 +185,50 @@ void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& s
 }
 
 template <class T>
-Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads)
-    : dim_(dim),
-      leaf_size_(leaf_size),
-      stride_(round_up(count, kBlock) | kBlock),  // an odd number of blocks: columns share no cache sets
-      columns_(stride_ * dim),
-      index_(stride_) {
+int64_t Tree<T>::words(int64_t count, int64_t dim, int64_t leaf_size) {
+  return round_up((stride_for(count) + 2 * most_nodes(count, leaf_size)) * (dim + 1) + 1, kBlock);
+}
+
+template <class T>
+void Tree<T>::lay_out(T* memory, int64_t count) {
+  const int64_t nodes = most_nodes(count, leaf_size_);
+  stride_ = stride_for(count);
+  columns_ = memory;
+  index_ = reinterpret_cast<Int<T>*>(columns_ + stride_ * dim_);
+  boxes_ = columns_ + stride_ * (dim_ + 1);
+  lowest_ = reinterpret_cast<Int<T>*>(boxes_ + nodes * 2 * dim_);
+  axes_ = lowest_ + nodes;
+  stored_size_ = axes_ + nodes;
+}
+
+template <class T>
+void Tree<T>::number_nodes() {
+  int64_t total = 0;
+  for (top_level_ = 0;; ++top_level_) {
+    first_[top_level_] = total;
+    total += round_up(nodes(top_level_), 2);
+    if (nodes(top_level_) <= 1) break;
+  }
+}
+
+template <class T>
+Tree<T>::Tree(T* memory, int64_t count, int64_t dim, int64_t leaf_size) : dim_(dim), leaf_size_(leaf_size) {
+  lay_out(memory, count);
+  size_ = *stored_size_;
+  if (size_ < 0 || size_ > count)
+    throw std::invalid_argument("forest must be the one built from these points");
+  number_nodes();
+}
+
+template <class T>
+Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int threads, T* memory)
+    : dim_(dim), leaf_size_(leaf_size) {
+  if (!memory) own_memory_ = Buffer<T>(words(count, dim, leaf_size));
+  lay_out(memory ? memory : own_memory_.get(), count);
   with_dim<T>(dim, [&](T, auto dim) {
     copy_finite(rows, count, dim);
-    int64_t total = 0;
-    for (top_level_ = 0;; ++top_level_) {
-      first_[top_level_] = total;
-      total += round_up(std::max<int64_t>(nodes(top_level_), 1), 2);
-      if (nodes(top_level_) <= 1) break;
-    }
-    boxes_ = Buffer<T>(total * 2 * dim);
-    lowest_ = Buffer<Int<T>>(total);
-    axes_ = Buffer<Int<T>>(total);
+    *stored_size_ = size_;
+    number_nodes();
     Scratch scratch;
     if (top_level_ > 0) scratch = {Buffer<T>(stride_), Buffer<uint16_t>(stride_ / kLanes<T>)};
     // Level by level until there are enough subtrees to share out.

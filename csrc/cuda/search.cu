@@ -26,7 +26,7 @@ POINTOPS_DEVICE void select(const Task<T>& task, int64_t dim, Visit visit) {
     if (done == 0 && task.args.pad_first) spare = from_lane(best.mine(), 0);
     const Key<T> key = best.mine().found() ? best.mine() : spare;
     if (lane() < count) {
-      const bool unmeasured = task.args.by_index && key.found();
+      const bool unmeasured = task.args.by_index && unsigned(key.index) < unsigned(task.size);
       task.write(0, done + lane(), key.index,
                  unmeasured ? query.distance2(P::load(task.points, key.index, dim)) : from_rank(key.rank));
     }
@@ -303,14 +303,14 @@ bool scans_by_thread(const Context& context, const SearchArgs& args) {
 }
 
 // Compares the estimated times of the scan and the tree.
-bool prefers_tree(const Context& context, const SearchArgs& args) {
-  if (args.points.dim > kMaxTreeDim || args.points.total_rows() == 0) return false;
+bool prefers_tree(const Context& context, const SearchArgs& args, bool built = false) {
+  if (!has_tree(args.points)) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
   const double queries = args.query.total_rows() * args.pairing.taps, size = typical_size(args.points);
   const bool shares_loads = scans_by_thread(context, args) || (is_tuned(context, args) && args.by_index);
   const double per_pair = shares_loads ? cost::kSharedScanPair : cost::kScanPair;
-  return size * larger(queries * per_pair, cost::kLoneScanPoint) >
-         cost::kTreeSorts + args.points.total_rows() * cost::kTreePoint + queries * cost::kTreeQuery;
+  const double building = built ? 0 : cost::kTreeSorts + args.points.total_rows() * cost::kTreePoint;
+  return size * larger(queries * per_pair, cost::kLoneScanPoint) > building + queries * cost::kTreeQuery;
 }
 
 bool is_self(const SearchArgs& args) {
@@ -330,9 +330,14 @@ bool prefers_packets(const Context& context, const SearchArgs& args, bool sorted
 }
 
 template <class T>
-void search_any(const Context& context, const SearchArgs& args, bool by_tree) {
+Tree<T> tree_of(const Context& context, const Clouds& points, const Forest& forest) {
+  return forest.data ? tree_in<T>(forest, points) : build_tree<T>(context, points);
+}
+
+template <class T>
+void search_any(const Context& context, const SearchArgs& args, const Forest& forest, bool by_tree) {
   if (by_tree) {
-    launch_warps(context, task_count(args, 0), SearchTree<T>{args, build_tree<T>(context, args.points)});
+    launch_warps(context, task_count(args, 0), SearchTree<T>{args, tree_of<T>(context, args.points, forest)});
   } else {
     launch_warps(context, task_count(args, 0), ScanByWarp<T, 0>{args, as_columns<T>(context, args.points)});
   }
@@ -340,15 +345,15 @@ void search_any(const Context& context, const SearchArgs& args, bool by_tree) {
 
 }  // namespace
 
-static void search_validated(const Context& context, const SearchArgs& args) {
+static void search_validated(const Context& context, const SearchArgs& args, const Forest& forest = {}) {
   if (args.k == 0 || args.query.total_rows() * args.pairing.taps == 0) return;
-  const bool by_tree = prefers_tree(context, args);
+  const bool by_tree = prefers_tree(context, args, forest.data != nullptr);
   if (by_tree && prefers_packets(context, args)) {
-    const Tree<float> tree = build_tree<float>(context, args.points);
+    const Tree<float> tree = tree_of<float>(context, args.points, forest);
     return search_packets(context, args, is_self(args) ? tree : build_tree<float>(context, args.query), tree);
   }
   if (by_tree || !is_tuned(context, args)) {
-    (context.wide ? search_any<double> : search_any<float>)(context, args, by_tree);
+    (context.wide ? search_any<double> : search_any<float>)(context, args, forest, by_tree);
   } else if (args.by_index) {
     launch_warps(context, task_count(args, FirstInBall::kShift), FirstInBall{args});
   } else if (!scans_by_thread(context, args)) {
@@ -373,11 +378,13 @@ void search_both_ways(const Context& context, const SearchArgs& there, const Sea
   search_packets(context, back, y, x);
 }
 
-void search(const Context& context, const SearchArgs& args) {
-  validate(context, args.query);
-  validate(context, args.points);
-  validate(context, args.pairing);
-  search_validated(context, args);
+void search_forest(const Context& context, const SearchForestArgs& args) {
+  validate(context, args.search.query);
+  validate(context, args.search.points);
+  validate(context, args.search.pairing);
+  search_validated(context, args.search, args.forest);
 }
+
+void search(const Context& context, const SearchArgs& args) { search_forest(context, {args, Forest{}}); }
 
 }  // namespace pointops::cuda

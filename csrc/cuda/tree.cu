@@ -5,7 +5,9 @@
 // size of their largest coordinate, and then along a curve through a grid of that size. That takes two sorts,
 // fine digits then coarse ones, but no pass over the data. Only speed depends on the order, never a result.
 #include "cuda/launch.h"
+#include "cuda/ops.h"
 #include "cuda/tree.h"
+#include "cuda/validate.h"
 
 namespace pointops::cuda {
 namespace {
@@ -119,16 +121,47 @@ struct BuildLevel {
   }
 };
 
+int64_t boxes_at(const Clouds& clouds, int level) { return Tiles{clouds, level_shift(level)}.total(); }
+
+int64_t box_count(const Clouds& clouds) {
+  int64_t count = 0;
+  for (int level = 0; level <= top_level(clouds.rows); ++level) count += boxes_at(clouds, level);
+  return count;
+}
+
+template <class T>
+Tree<T> lay_out(const Clouds& clouds, Entry<T>* entries, Box<T>* boxes) {
+  Tree<T> tree{entries, {}};
+  for (int level = 0; level <= top_level(clouds.rows); ++level) {
+    tree.boxes[level] = boxes;
+    boxes += boxes_at(clouds, level);
+  }
+  return tree;
+}
+
+int64_t bytes_of(const Forest& forest, const Clouds& clouds) {
+  return clouds.total_rows() * forest.row_bytes + clouds.count * forest.cloud_bytes;
+}
+
 }  // namespace
 
 template <class T>
-Tree<T> build_tree(const Context& context, const Clouds& clouds) {
+Tree<T> tree_in(const Forest& forest, const Clouds& clouds) {
   const int64_t rows = clouds.total_rows();
-  const int levels = top_level(clouds.rows) + 1;
-  const auto boxes_at = [&](int level) { return Tiles{clouds, level_shift(level)}.total(); };
-  int64_t box_count = 0;
-  for (int level = 0; level < levels; ++level) box_count += boxes_at(level);
-  auto [keys, entries, boxes] = scratch<int64_t, Entry<T>, Box<T>>(context, rows, rows, box_count);
+  const int64_t needed = rows * sizeof(Entry<T>) + box_count(clouds) * sizeof(Box<T>);
+  if (needed > bytes_of(forest, clouds) || reinterpret_cast<uintptr_t>(forest.data) % alignof(Entry<T>)) {
+    throw std::invalid_argument("forest must be the one built from these points");
+  }
+  Entry<T>* const entries = static_cast<Entry<T>*>(forest.data);
+  return lay_out(clouds, entries, reinterpret_cast<Box<T>*>(entries + rows));
+}
+
+template <class T>
+Tree<T> build_tree(const Context& context, const Clouds& clouds, const Forest& forest) {
+  const int64_t rows = clouds.total_rows();
+  auto [keys, entries, boxes] = scratch<int64_t, Entry<T>, Box<T>>(context, rows, forest.data ? 0 : rows,
+                                                                   forest.data ? 0 : box_count(clouds));
+  const Tree<T> tree = forest.data ? tree_in<T>(forest, clouds) : lay_out(clouds, entries, boxes);
 
   int cloud_bits = 0;
   while (int64_t{1} << cloud_bits < clouds.count) ++cloud_bits;
@@ -140,16 +173,27 @@ Tree<T> build_tree(const Context& context, const Clouds& clouds) {
   const int64_t* fine_order = sort(nullptr);
   const int64_t* coarse_order = sort(fine_order);
 
-  Tree<T> tree{entries, {}};
-  for (int level = 0; level < levels; ++level) {
-    tree.boxes[level] = boxes;
-    boxes += boxes_at(level);
-    launch_warps(context, boxes_at(level), BuildLevel<T>{clouds, tree, level, fine_order, coarse_order});
+  for (int level = 0; level <= top_level(clouds.rows); ++level) {
+    launch_warps(context, boxes_at(clouds, level),
+                 BuildLevel<T>{clouds, tree, level, fine_order, coarse_order});
   }
   return tree;
 }
 
-template Tree<float> build_tree(const Context&, const Clouds&);
-template Tree<double> build_tree(const Context&, const Clouds&);
+template Tree<float> tree_in(const Forest&, const Clouds&);
+template Tree<double> tree_in(const Forest&, const Clouds&);
+template Tree<float> build_tree(const Context&, const Clouds&, const Forest&);
+template Tree<double> build_tree(const Context&, const Clouds&, const Forest&);
+
+void build_forest(const Context& context, const BuildForestArgs& args) {
+  validate(context, args.points);
+  fill_zeros(context, static_cast<char*>(args.forest.data), bytes_of(args.forest, args.points));
+  if (!has_tree(args.points)) return;
+  if (context.wide) {
+    build_tree<double>(context, args.points, args.forest);
+  } else {
+    build_tree<float>(context, args.points, args.forest);
+  }
+}
 
 }  // namespace pointops::cuda

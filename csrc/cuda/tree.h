@@ -68,8 +68,16 @@ struct Tree {
   }
 };
 
-// The clouds are validated, and have at most kMaxTreeDim dimensions.
+// The clouds are validated, and have at most kMaxTreeDim dimensions. Without a forest the tree lies in
+// scratch memory.
 template <class T>
-Tree<T> build_tree(const Context& context, const Clouds& clouds);
+Tree<T> build_tree(const Context& context, const Clouds& clouds, const Forest& forest = {});
+
+// Where build_tree() puts the tree when it is given a forest.
+template <class T>
+Tree<T> tree_in(const Forest& forest, const Clouds& clouds);
+
+// Whether such clouds have a tree at all.
+inline bool has_tree(const Clouds& clouds) { return clouds.dim <= kMaxTreeDim && clouds.total_rows() > 0; }
 
 }  // namespace pointops::cuda

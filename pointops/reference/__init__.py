@@ -3,14 +3,16 @@
 They are the benchmark's baseline and the path for devices without kernels. They do not check their arguments.
 """
 
+from .._index import Index
 from .chamfer import chamfer_distance
 from .grouping import gather, group
 from .interpolation import interpolate
-from .neighbors import ball_query, knn
+from .neighbors import ball_query, knn, radius_query
 from .sampling import fps, patchify
 from .tubes import tube_aggregate, tube_group, tube_query
 
 __all__ = [
+    "Index",
     "ball_query",
     "chamfer_distance",
     "fps",
@@ -19,6 +21,7 @@ __all__ = [
     "interpolate",
     "knn",
     "patchify",
+    "radius_query",
     "tube_aggregate",
     "tube_group",
     "tube_query",

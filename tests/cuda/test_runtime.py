@@ -5,12 +5,13 @@ import torch
 
 import pointops
 from tests.cuda.variants import assert_close, moved, settings
-from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, in_layouts, make_scene
+from tests.ops.calls import CALLS, DIFFERENTIABLE, FIXED_SIZE, gradients, in_layouts, make_scene
 from tests.ops.clouds import assert_identical
 
 pytestmark = pytest.mark.cuda_only
 
 EVERY_CALL = pytest.mark.parametrize(("name", "layout"), in_layouts(CALLS))
+NEVER_WAITING = pytest.mark.parametrize(("name", "layout"), in_layouts(FIXED_SIZE))
 MODES = pytest.mark.parametrize(("algorithm", "deterministic"), [("scan", False), ("tree", True)])
 
 
@@ -46,7 +47,7 @@ def test_side_stream(device, name, layout, algorithm, deterministic):
 
 
 @MODES
-@EVERY_CALL
+@NEVER_WAITING
 def test_graph_replays_on_new_inputs(device, name, layout, algorithm, deterministic):
     """Capture also fails on any synchronisation inside the native module, which torch cannot see."""
     scene, other = two_scenes(device, layout)
@@ -62,7 +63,7 @@ def test_graph_replays_on_new_inputs(device, name, layout, algorithm, determinis
 
 
 @MODES
-@EVERY_CALL
+@NEVER_WAITING
 def test_no_synchronisation(device, name, layout, algorithm, deterministic):
     scene = make_scene(device, layout)
     with settings(algorithm, deterministic):

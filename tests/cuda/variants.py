@@ -227,6 +227,15 @@ def many_neighbors(device, rng, dtype):
     compare_gradients(device, lambda ops, where, *tensors: ops.interpolate(*tensors, k=40), *inputs)
 
 
+def built_index(device, rng, dtype):
+    """Three levels of boxes."""
+    query, points = (torch.rand(count, 3, dtype=TYPES[dtype]) for count in (6, 33_000))
+    index = pointops.Index(points.to(device))
+    for op, argument in (("knn", 5), ("radius_query", 0.1)):
+        found = getattr(pointops, op)(query.to(device), index, argument)
+        assert_identical(moved(found, "cpu"), getattr(reference, op)(query, points, argument))
+
+
 BOTH = ("scan", "tree")
 LAYOUTS = ("padded", "packed")
 CASES = [
@@ -250,6 +259,7 @@ CASES = [
     *((own_neighbors, ([1100, 0, 7, 33], *case)) for case in product(LAYOUTS, (1, 3, 8, 16, 20))),
     # Three levels of boxes.
     *((searches, ([12], [70_000], [5, 70], "auto", "plain", dtype)) for dtype in TYPES),
+    *((built_index, (dtype,)) for dtype in TYPES),
     # Enough queries for a thread each.
     *((many_queries, (k,)) for k in (1, 4)),
     (searches, ([600, 0, 15_700, 257], [21, 5, 9, 0], [1, 3])),

@@ -59,6 +59,16 @@ def _ball(ops, s, **options):
     return tuple(ops.ball_query(s.x, s.y, 0.5, 4, **options, **_sizes(s, x="query_")))
 
 
+def _others(ops, s):
+    return tuple(ops.knn(s.y, s.y, 4, exclude_self=True, **_sizes(s), **_sizes(s, "query_")))
+
+
+def _indexed(ops, s):
+    query_sizes = {"query_ptr" if s.y.ndim == 2 else "query_lengths": s.x_sizes}
+    found = ops.knn(s.x, ops.Index(s.y, **_sizes(s)), 4, **query_sizes)
+    return found.idx, found.dist2
+
+
 def _chamfer(ops, s, **options):
     return (ops.chamfer_distance(s.x, s.y, **options, **_sizes(s, "y_", "x_")),)
 
@@ -78,6 +88,9 @@ def _aggregate(ops, s, features, **options):
 CALLS = {
     "fps": lambda ops, s: (ops.fps(s.y, 5, **_sizes(s)),),
     "knn": lambda ops, s: tuple(_knn(ops, s)),
+    "knn-others": _others,
+    "knn-index": _indexed,
+    "radius_query": lambda ops, s: tuple(ops.radius_query(s.x, s.y, 0.4, **_sizes(s, x="query_"))),
     "ball_query": _ball,
     "ball_query-nearest-first": lambda ops, s: _ball(ops, s, order="nearest", pad="first"),
     "gather": lambda ops, s: (ops.gather(s.features, _knn(ops, s).idx),),
@@ -94,6 +107,7 @@ CALLS = {
     "tube_aggregate-bare-mean": lambda ops, s: _aggregate(ops, s, None, pool="mean"),
 }
 DIFFERENTIABLE = [name for name in CALLS if name != "fps"]
+FIXED_SIZE = [name for name in CALLS if name != "radius_query"]  # no output's size depends on the data
 ONCE_DIFFERENTIABLE = [
     name for name in CALLS if name.startswith(("chamfer", "interpolate", "tube_aggregate"))
 ]

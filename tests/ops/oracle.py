@@ -37,6 +37,22 @@ def neighbors(query, points, k, radius=np.inf, order="nearest", pad="none"):
     return idx, found
 
 
+def in_balls(query, points, radius):
+    """Every pair's index and squared distance, query by query, and how many each query has."""
+    distances = dist2(query, points)
+    inside = distances < radius * radius
+    return inside.nonzero()[1], distances[inside], inside.sum(1)
+
+
+def others(points, k):
+    distances = dist2(points, points)
+    np.fill_diagonal(distances, np.inf)
+    distances = np.pad(distances, ((0, 0), (0, k)), constant_values=np.inf)
+    idx = distances.argsort(1, kind="stable")[:, :k]
+    found = np.take_along_axis(distances, idx, 1)
+    return np.where(found < np.inf, idx, -1), found
+
+
 def gather(values, idx, fill=0):
     out = np.full((*idx.shape, values.shape[1]), fill, np.float64)
     out[idx >= 0] = values[idx[idx >= 0]]

@@ -9,7 +9,11 @@ from tests.ops.calls import CALLS, Scene, loss, make_scene
 
 pytestmark = pytest.mark.compile
 
-ONE_PER_OP = [name for name in CALLS if "-" not in name] + ["tube_aggregate-add-max"]
+ONE_PER_OP = [name for name in CALLS if "-" not in name] + [
+    "knn-others",
+    "knn-index",
+    "tube_aggregate-add-max",
+]
 CLOUD_OPS = [name for name in ONE_PER_OP if not name.startswith("tube")]
 
 

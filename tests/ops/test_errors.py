@@ -22,6 +22,8 @@ def valid_arguments(op, device, packed):
         "fps": {"points": points, "k": 3},
         "knn": {"query": query, "points": points, "k": 3},
         "ball_query": {"query": query, "points": points, "radius": 0.5, "k": 3},
+        "radius_query": {"query": query, "points": points, "radius": 0.5},
+        "Index": {"points": points},
         "gather": {"values": features, "idx": idx},
         "group": {"points": points, "idx": idx, "centers": query, "features": features},
         "patchify": {"points": points, "num_patches": 3, "patch_size": 4},
@@ -75,7 +77,8 @@ COORDINATES = [
     ("fps", "points"), ("knn", "query"), ("knn", "points"), ("ball_query", "query"), ("ball_query", "points"),
     ("group", "points"), ("group", "centers"), ("patchify", "points"), ("chamfer_distance", "x"),
     ("chamfer_distance", "y"), ("interpolate", "query"), ("interpolate", "points"), ("tube_query", "video"),
-    ("tube_group", "video"), ("tube_aggregate", "video"),
+    ("tube_group", "video"), ("tube_aggregate", "video"), ("radius_query", "query"),
+    ("radius_query", "points"), ("Index", "points"),
 ]  # fmt: skip
 
 
@@ -123,6 +126,10 @@ def test_mixed_devices(device, op, name):
         ("knn", {"query": first}, "query 1 2"),
         ("knn", {"query": lambda query: query[0]}, "query"),
         ("knn", {"query_lengths": [1]}, "query_lengths"),
+        ("knn", {"exclude_self": True}, "exclude_self 4 10"),
+        ("Index", {"lengths": [1]}, "lengths 1"),
+        ("radius_query", {"radius": NAN}, "radius nan"),
+        ("radius_query", {"points": pointops.Index, "lengths": [1, 1]}, "Index lengths"),
         ("ball_query", {"radius": -0.5}, "radius -0.5"),
         ("ball_query", {"radius": NAN}, "radius nan"),
         ("ball_query", {"k": -1}, "k -1"),
@@ -249,6 +256,8 @@ def test_a_kernels_own_error_is_not_blamed_on_an_argument(device, monkeypatch, k
         ("fps", {"start": 5, "lengths": [10, 5]}, "start 5"),
         ("fps", {"counts": [4, 0]}, "counts 4"),
         ("fps", {"counts": [0, -1]}, "counts -1"),
+        ("Index", {"lengths": [10, 11]}, "lengths 11"),
+        ("radius_query", {"lengths": [10, 11]}, "lengths 11"),
         ("knn", {"lengths": [10, 11]}, "lengths 11"),
         ("knn", {"query_lengths": [5, 4]}, "query_lengths 5"),
         ("ball_query", {"lengths": [2**40, 1]}, f"lengths {2**40}"),

@@ -13,6 +13,7 @@ from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, make_scene
 from tests.ops.clouds import assert_identical
 
 SEARCHES = ["fps", "knn", "ball_query", "ball_query-nearest-first", "patchify", "tube_query"]
+SEARCHES += ["knn-index", "radius_query"]
 TYPES = pytest.mark.parametrize(
     ("dim", "dtype"), [(3, torch.float32), (3, torch.float64), (6, torch.float32)]
 )

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import pointops
-from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, loss, make_scene
+from tests.ops.calls import CALLS, DIFFERENTIABLE, FIXED_SIZE, gradients, loss, make_scene
 
 
 def as_loss(name, scene):
@@ -29,7 +29,7 @@ def test_vjp(device, name, recorded):
 
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", FIXED_SIZE)
 def test_vmap(device, name):
     scenes = [make_scene(device) for _ in range(2)]
     stacked = map(torch.stack, zip(*(scene.floats for scene in scenes), strict=True))

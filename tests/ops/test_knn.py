@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import pointops
 from tests.ops import oracle
 from tests.ops.clouds import AWKWARD, Pair, assert_equal, assert_near, lattice, ragged_pair, to_numpy
 
@@ -96,3 +97,56 @@ def test_lengths_on_one_side_only(search, device, rng):
     short_query = search.knn(query, points, 6, query_lengths=four).idx[0]
     assert_equal(short_query[:4], oracle.neighbors(to_numpy(query[0, :4]), to_numpy(points[0]), 6)[0])
     assert (short_query[4:] == -1).all()
+
+
+@pytest.mark.parametrize("k", [0, 1, 5])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_exclude_self_drops_the_own_row_among_duplicates(search, device, rng, layout, dtype, k):
+    clouds = [lattice(rng, 40, side=1), lattice(rng, 1), np.ones((9, 3)), AWKWARD["holes"](rng, 20)]
+    pair = Pair(clouds, clouds, layout, device, dtype)
+    found = search.knn(*pair.tensors, k, exclude_self=True, **pair.sizes)
+    pair.assert_neighbors(found, [oracle.others(cloud, k) for cloud in clouds])
+
+
+def test_exclude_self_goes_by_row_when_the_queries_have_moved(ops, device):
+    points = torch.tensor([[0.0], [10.0], [20.0]], device=device)
+    assert ops.knn(points + 9, points, 2, exclude_self=True).idx.tolist() == [[1, 2], [2, 0], [1, 0]]
+
+
+def test_exclude_self_leaves_one_point_fewer(device):
+    points = torch.rand(4, 3, device=device)
+    with pytest.raises(ValueError, match="exclude_self, k must be below the number of points, 4"):
+        pointops.knn(points, points, 4, exclude_self=True)
+
+
+def test_dist_has_a_finite_gradient_at_zero_and_in_missing_slots(ops, device):
+    points = torch.tensor([[0.0, 0.0], [3.0, 4.0]], device=device, requires_grad=True)
+    query = torch.zeros(1, 2, device=device)
+    dist = ops.ball_query(query, points, 9, 3).dist
+    assert dist.tolist() == ops.ball_query(query, points.detach(), 9, 3).dist.tolist() == [[0, 5, np.inf]]
+    dist.sum().backward()
+    assert_near(points.grad, [[0, 0], [0.6, 0.8]])
+
+
+def test_one_cloud_flows_through_fps_gather_and_knn(ops, device):
+    def flow(cloud):
+        centers = ops.gather(cloud, ops.fps(cloud, 5))
+        near, owners = ops.knn(centers, cloud, 4), ops.knn(cloud, centers, 1)
+        floats = [near.dist2, ops.gather(cloud, near.idx), owners.dist2, ops.gather(centers, owners.idx)]
+        floats += [ops.interpolate(cloud, centers, centers), ops.interpolate(centers, cloud, cloud)]
+        floats += [ops.ball_query(centers, cloud, 2, 3).dist2, ops.radius_query(cloud, centers, 0.5).dist2]
+        return *floats, torch.autograd.grad(sum(part.sum() for part in floats), cloud)[0].view(-1, 3)
+
+    cloud = torch.rand(30, 3, device=device, requires_grad=True)
+    torch.testing.assert_close(flow(cloud), flow(cloud[None]))
+
+
+def test_padded_queries_search_a_packed_batch(search, device, rng):
+    clouds = [lattice(rng, count) for count in (20, 33)]
+    points, ptr = (
+        torch.tensor(np.concatenate(clouds), device=device),
+        torch.tensor([0, 20, 53], device=device),
+    )
+    centers = search.gather(points, search.fps(points, 4, ptr=ptr))
+    first, second = (oracle.neighbors(to_numpy(centers[b]), clouds[b], 3)[0] for b in range(2))
+    assert_equal(search.knn(centers, points, 3, ptr=ptr).idx, [first, second + 20])

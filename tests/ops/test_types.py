@@ -9,7 +9,7 @@ from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, make_scene
 from tests.ops.clouds import assert_identical
 
 HALVES = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-DISTANCES = ("knn", "ball_query", "chamfer")
+DISTANCES = ("knn", "ball_query", "radius_query", "chamfer")
 
 
 @HALVES

@@ -14,6 +14,7 @@ def results(ops, video, features, weight, unit):
         "fps": ops.fps(points, 9),
         "knn": (idx, dist2 / unit**2),
         "ball_query": ops.ball_query(query, points, 0.4 * unit, 4).idx,
+        "radius_query": ops.radius_query(query, ops.Index(points), 0.4 * unit).idx,
         "group": ops.group(points, idx, query) / unit,
         "patchify": ops.patchify(points, 5, 4).offsets / unit,
         "chamfer": ops.chamfer_distance(query, points) / unit**2,

@@ -13,7 +13,17 @@ import numpy as np
 import torch
 
 MODULES = {
-    "cpu": ["torch_quickfps", "torch_fps", "fpsample", "torch_cluster", "pykdtree.kdtree", "scipy.spatial"],
+    "cpu": [
+        "torch_quickfps",
+        "torch_fps",
+        "fpsample",
+        "torch_cluster",
+        "pykdtree.kdtree",
+        "scipy.spatial",
+        "small_gicp",
+        "open3d",
+        "napf",
+    ],
     "cuda": ["torch_quickfps", "torch_fps", "torch_cluster", "chamferdist.chamfer", "cupy_knn"],
 }
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
-from . import indexing, searches, tubes
+from . import built, indexing, searches, tubes
 from .problem import Problem
 
 BUILDERS: dict[str, Callable[..., Problem]] = {
     "fps": searches.fps,
     "knn": searches.knn,
     "ball_query": searches.ball_query,
+    "index": built.index,
+    "index_knn": built.index_knn,
+    "radius_query": built.radius_query,
     "patchify": searches.patchify,
     "chamfer": searches.chamfer,
     "interpolate": searches.interpolate,

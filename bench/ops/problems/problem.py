@@ -16,6 +16,7 @@ class Problem:
     pairs: int = 0  # How many pairs of points brute force compares.
     agrees: Callable[[Any], bool] | None = None  # By default, results are compared element by element.
     inputs: tuple[Tensor, ...] = ()  # What to differentiate by; the last output is differentiated.
+    capturable: bool = True  # In a CUDA graph. An op that waits for the device is not.
 
 
 def tracked(backward: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
