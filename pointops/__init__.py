@@ -13,19 +13,23 @@ from ._estimate_normals import estimate_normals
 from ._fps import fps
 from ._gather import gather
 from ._group import group, tube_group
+from ._index import Index
 from ._interpolate import interpolate
 from ._knn import knn
 from ._native import VERSION, build_info
 from ._patchify import patchify
+from ._radius_query import radius_query
 from ._tube_aggregate import tube_aggregate
 from ._tube_query import tube_query
 from ._voxelize import voxelize
-from .results import Neighbors, Normals, Patches, Tubes, Voxels
+from .results import Neighbors, Normals, Pairs, Patches, Tubes, Voxels
 
 __version__ = VERSION
 __all__ = [
+    "Index",
     "Neighbors",
     "Normals",
+    "Pairs",
     "Patches",
     "Tubes",
     "Voxels",
@@ -39,6 +43,7 @@ __all__ = [
     "interpolate",
     "knn",
     "patchify",
+    "radius_query",
     "tube_aggregate",
     "tube_group",
     "tube_query",

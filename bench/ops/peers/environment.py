@@ -22,6 +22,7 @@ MODULES = {
         "scipy.spatial",
         "small_gicp",
         "open3d",
+        "napf",
     ],
     "cuda": ["torch_quickfps", "torch_fps", "torch_cluster", "chamferdist.chamfer", "cupy_knn"],
 }
