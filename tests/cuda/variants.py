@@ -66,7 +66,7 @@ def every_op(device, rng, name, dtype, algorithm, deterministic):
     scene = make_scene("cpu", "padded", TYPES[dtype], queries=19, points=131, channels=37)
     with settings(algorithm, deterministic):
         outputs = moved(CALLS[name](pointops, moved(scene, device)), "cpu")
-        sums = name.startswith(("chamfer", "interpolate", "tube_aggregate"))
+        sums = name.startswith(("chamfer", "interpolate", "tube_aggregate", "estimate_normals"))
         (assert_close if sums else assert_identical)(outputs, CALLS[name](reference, scene))
         if name in DIFFERENTIABLE:
             grads = moved(gradients(pointops, name, moved(scene, device)), "cpu")
@@ -227,6 +227,15 @@ def many_neighbors(device, rng, dtype):
     compare_gradients(device, lambda ops, where, *tensors: ops.interpolate(*tensors, k=40), *inputs)
 
 
+def built_index(device, rng, dtype):
+    """Three levels of boxes."""
+    query, points = (torch.rand(count, 3, dtype=TYPES[dtype]) for count in (6, 33_000))
+    index = pointops.Index(points.to(device))
+    for op, argument in (("knn", 5), ("radius_query", 0.1)):
+        found = getattr(pointops, op)(query.to(device), index, argument)
+        assert_identical(moved(found, "cpu"), getattr(reference, op)(query, points, argument))
+
+
 BOTH = ("scan", "tree")
 LAYOUTS = ("padded", "packed")
 CASES = [
@@ -250,6 +259,7 @@ CASES = [
     *((own_neighbors, ([1100, 0, 7, 33], *case)) for case in product(LAYOUTS, (1, 3, 8, 16, 20))),
     # Three levels of boxes.
     *((searches, ([12], [70_000], [5, 70], "auto", "plain", dtype)) for dtype in TYPES),
+    *((built_index, (dtype,)) for dtype in TYPES),
     # Enough queries for a thread each.
     *((many_queries, (k,)) for k in (1, 4)),
     (searches, ([600, 0, 15_700, 257], [21, 5, 9, 0], [1, 3])),

@@ -59,12 +59,32 @@ def _ball(ops, s, **options):
     return tuple(ops.ball_query(s.x, s.y, 0.5, 4, **options, **_sizes(s, x="query_")))
 
 
+def _others(ops, s):
+    return tuple(ops.knn(s.y, s.y, 4, exclude_self=True, **_sizes(s), **_sizes(s, "query_")))
+
+
+def _indexed(ops, s):
+    query_sizes = {"query_ptr" if s.y.ndim == 2 else "query_lengths": s.x_sizes}
+    found = ops.knn(s.x, ops.Index(s.y, **_sizes(s)), 4, **query_sizes)
+    return found.idx, found.dist2
+
+
 def _chamfer(ops, s, **options):
     return (ops.chamfer_distance(s.x, s.y, **options, **_sizes(s, "y_", "x_")),)
 
 
 def _interpolate(ops, s, **options):
     return (ops.interpolate(s.x, s.y, s.features, **options, **_sizes(s, x="query_")),)
+
+
+def _voxels(ops, s):
+    return tuple(ops.voxelize(s.y, 0.4, s.features, **_sizes(s)))
+
+
+def _normals(ops, s):
+    """Without lines, as in the short cloud: their normals move with the points, but have no gradient."""
+    normals, curvature = ops.estimate_normals(s.y[..., :3], 6, viewpoint=(0.5, 0.5, 3), **_sizes(s))
+    return torch.where(curvature[..., None] > 1e-6, normals, 0), curvature
 
 
 def _tubes(ops, s):
@@ -78,6 +98,9 @@ def _aggregate(ops, s, features, **options):
 CALLS = {
     "fps": lambda ops, s: (ops.fps(s.y, 5, **_sizes(s)),),
     "knn": lambda ops, s: tuple(_knn(ops, s)),
+    "knn-others": _others,
+    "knn-index": _indexed,
+    "radius_query": lambda ops, s: tuple(ops.radius_query(s.x, s.y, 0.4, **_sizes(s, x="query_"))),
     "ball_query": _ball,
     "ball_query-nearest-first": lambda ops, s: _ball(ops, s, order="nearest", pad="first"),
     "gather": lambda ops, s: (ops.gather(s.features, _knn(ops, s).idx),),
@@ -87,6 +110,8 @@ CALLS = {
     "chamfer-euclidean": lambda ops, s: _chamfer(ops, s, squared=False, reduction="none"),
     "interpolate": _interpolate,
     "interpolate-power": lambda ops, s: _interpolate(ops, s, k=4, power=1.5, eps=0.1),
+    "voxelize": _voxels,
+    "estimate_normals": _normals,
     "tube_query": lambda ops, s: tuple(_tubes(ops, s)),
     "tube_group": lambda ops, s: (ops.tube_group(s.video, _tubes(ops, s), s.video_features),),
     "tube_aggregate-mul-sum": lambda ops, s: _aggregate(ops, s, s.video_features),
@@ -94,6 +119,8 @@ CALLS = {
     "tube_aggregate-bare-mean": lambda ops, s: _aggregate(ops, s, None, pool="mean"),
 }
 DIFFERENTIABLE = [name for name in CALLS if name != "fps"]
+# No output's size depends on the data.
+FIXED_SIZE = [name for name in CALLS if name not in ("radius_query", "voxelize")]
 ONCE_DIFFERENTIABLE = [
     name for name in CALLS if name.startswith(("chamfer", "interpolate", "tube_aggregate"))
 ]

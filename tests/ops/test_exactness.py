@@ -13,6 +13,7 @@ from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, make_scene
 from tests.ops.clouds import assert_identical
 
 SEARCHES = ["fps", "knn", "ball_query", "ball_query-nearest-first", "patchify", "tube_query"]
+SEARCHES += ["knn-index", "radius_query"]
 TYPES = pytest.mark.parametrize(
     ("dim", "dtype"), [(3, torch.float32), (3, torch.float64), (6, torch.float32)]
 )
@@ -45,7 +46,16 @@ def test_algorithms_agree(device, name, dim, dtype):
 @pytest.mark.cpu_only
 @TYPES
 @pytest.mark.parametrize(
-    "name", [*SEARCHES, "chamfer", "interpolate", "tube_aggregate-mul-sum", "tube_aggregate-add-max"]
+    "name",
+    [
+        *SEARCHES,
+        "chamfer",
+        "interpolate",
+        "tube_aggregate-mul-sum",
+        "tube_aggregate-add-max",
+        "voxelize",
+        "estimate_normals",
+    ],
 )
 def test_instruction_sets_agree(device, algorithm, name, dim, dtype):
     scene = make_scene(device, "padded", dtype, queries=101, points=555, channels=19, dim=dim)
