@@ -7,7 +7,7 @@ validation: {anchors: warn, omitted_files: warn}
 nav:
   - index.md
   - Tutorials: [tutorials/classify.md, tutorials/segment.md, tutorials/own-network.md]
-  - Kernels: [ops.md, cuda.md, migration.md, benchmarks.md, benchmark-cases.md]
+  - Kernels: [ops.md, searching.md, geometry.md, cuda.md, migration.md, benchmarks.md, benchmark-cases.md]
   - Data: [data.md, formats.md]
   - Learning:
       [training.md, segmentation.md, videos.md, python.md, models.md, explainability.md, recipes.md, results.md]
