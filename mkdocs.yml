@@ -18,7 +18,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: []  # the installed package, which joins pointops/ and python/
+          paths: [docs]  # not the checkout, so it finds the installed package, which joins pointops/ and python/
           options:
             docstring_options: {warnings: false}  # one entry may describe several arguments
             heading_level: 3

@@ -25,7 +25,7 @@ ROWS = {
     "pretrain, one step": f"pretrain shapes {TRAIN} --time_limit 0 --out stopped",
     "resume": "resume stopped --time_limit 60",
     "finetune": f"finetune shapes --encoder mae {TRAIN} --out classifier",
-    "finetune --linear": "finetune shapes --encoder mae --linear true --out linear",
+    "finetune --linear": "finetune shapes --encoder mae --linear --out linear",
     "finetune --knn": "finetune shapes --encoder mae --knn 5 --out knn",
     "evaluate": "evaluate classifier shapes",
     "predict": "predict classifier scans/*",
@@ -33,10 +33,14 @@ ROWS = {
     "explain": "explain classifier shapes --out shapes.html",
     "import": "import checkpoint.pt --preset shapenet --out imported",
     "embed, imported": "embed imported scans --out scans.npz",
-    "video inspect": "inspect motions --video true",
+    "scene finetune": f"finetune scenes --point_labels label --channels [intensity] {TRAIN} --out segmenter",
+    "scene evaluate": "evaluate segmenter scenes",
+    "scene predict": "predict segmenter scenes/test --out labelled",
+    "scene explain": "explain segmenter scenes --out scenes.html",
+    "video inspect": "inspect motions --video",
     "video pretrain": f"pretrain motions --method pointcmp {TRAIN} --out pointcmp",
     "video finetune": f"finetune motions --encoder pointcmp {TRAIN} --out actions",
-    "video finetune --linear": "finetune motions --encoder pointcmp --linear true --out probe",
+    "video finetune --linear": "finetune motions --encoder pointcmp --linear --out probe",
     "video evaluate": "evaluate actions motions",
     "video predict": "predict actions motions/test/rise/*",
     "video embed": "embed pointcmp motions --out motions.npz",
@@ -50,12 +54,14 @@ def write_inputs(folder: Path, size: int) -> None:
     import numpy as np
     import torch
     from pointops.data.synthetic.motions import write_motions
+    from pointops.data.synthetic.scenes import write_scenes
     from pointops.data.synthetic.shapes import write_shapes
 
     from bench.plain_mae import PlainMAE
 
     for name, write in (("shapes", write_shapes), ("motions", write_motions)):
         write(folder / name, train=PER_CLASS[name] * size, test=PER_CLASS[name] * size // 2)
+    write_scenes(folder / "scenes", train=4, test=2, points=20_000 * size)
     (folder / "scans").mkdir()
     for number, scan in enumerate(np.random.default_rng(0).normal(size=(size, 20_000, 3))):
         np.savetxt(folder / "scans" / f"{number}.xyz", scan, "%.5f")

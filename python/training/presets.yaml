@@ -62,9 +62,9 @@ tiny:
     decay_all: false
     frozen: 0.1
     head: {pooling: cls+max+mean, dropout: 0.2}
-  finetune points: {batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
+  finetune points: {epochs: 40, batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
   scenes: {augment: *upright}
-  finetune points scenes: {batch_size: 8, lr: 4.0e-3, min_steps: 12000}
+  finetune points scenes: {epochs: 20, batch_size: 8, lr: 4.0e-3, min_steps: 12000}
   pretrain videos:
     <<: &tiny_video
       pstnet:
