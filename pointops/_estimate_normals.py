@@ -16,6 +16,17 @@ from ._views import Clouds, cast, check_count, clouds, compute_type, exceeds, re
 from .results import Normals
 
 
+def _on_device(numbers: Sequence[Any], device: torch.device) -> Tensor:
+    """Fills in each number, since a copy from the host would wait for a GPU and break a graph's capture."""
+    rows = [
+        _on_device(each, device)
+        if isinstance(each, (tuple, list))
+        else torch.full((), each, dtype=torch.float64, device=device)
+        for each in numbers
+    ]
+    return torch.stack(rows) if rows else torch.empty(0, device=device)
+
+
 def _viewpoints(viewpoint: Tensor, source: Clouds) -> Tensor:
     """A float64 row for each cloud."""
     shape = (source["count"], 3)
@@ -126,6 +137,6 @@ def estimate_normals(
     if needs_reference(points=points):
         return run_reference(estimate_normals, locals())
     if isinstance(viewpoint, (tuple, list)):
-        viewpoint = torch.tensor(viewpoint, dtype=torch.float64, device=points.device)
+        viewpoint = _on_device(viewpoint, points.device)
     normals, curvature, _ = _op(points, k, viewpoint, lengths, ptr)
     return Normals(cast(normals, points.dtype), cast(curvature, points.dtype))

@@ -124,6 +124,7 @@ def test_the_gradient_of_each_output_on_a_square_grid(ops, device, output):
         ((9, 2), {}, ValueError, r"points must have shape \(B, N, 3\)"),
         ((9, 3), {"k": 2}, ValueError, "k must be at least 3"),
         ((9, 3), {"viewpoint": (0, 0)}, ValueError, "viewpoint must have shape"),
+        ((9, 3), {"viewpoint": ()}, ValueError, "viewpoint must have shape"),
         ((2, 9, 3), {"viewpoint": torch.ones(3, 3)}, ValueError, "viewpoint must have shape"),
         ((9, 3), {"viewpoint": "origin"}, TypeError, "viewpoint"),
     ],
