@@ -55,13 +55,23 @@ class Index:
                     "Build a new Index after each change, or search the tensor itself"
                 )
         if getattr(query, "dtype", None) is torch.float64 and points.dtype is not torch.float64:
-            if self._in_float64 is None:
-                with torch.inference_mode(False):  # a later search may need to save them for its gradient
-                    wide = points.detach().double()
-                    self._in_float64 = wide, self._build(wide)
-            wide, forest = self._in_float64
+            wide, forest = self._widen()
             points = points.double() if tracked else wide
         return points, self._lengths, self._ptr, forest
+
+    def _widen(self) -> tuple[Tensor, Tensor | None]:
+        """The points and the trees with which to answer float64 queries."""
+        if not self._points.is_cpu:
+            # What one search queued on its stream, or in a graph, may not have run when the next one starts.
+            return self._points, None
+        if self._in_float64 is not None:
+            return self._in_float64
+        with torch.inference_mode(False):  # a later search may need to save them for its gradient
+            wide = self._points.detach().double()
+            widened = wide, self._build(wide)
+        if type(wide) is Tensor:  # torch.export traces with a subclass that has no values
+            self._in_float64 = widened
+        return widened
 
     def __getstate__(self) -> dict[str, Any]:
         return {"points": self._points.detach(), "lengths": self._lengths, "ptr": self._ptr}

@@ -62,6 +62,14 @@ def test_graph_replays_on_new_inputs(device, name, layout, algorithm, determinis
     assert_close(actual, expected)
 
 
+def test_an_index_keeps_nothing_from_a_graph_that_has_not_run(device):
+    query, points = torch.rand(5, 3, device=device, dtype=torch.float64), torch.rand(900, 3, device=device)
+    index, expected = pointops.Index(points), pointops.knn(query, points, 2)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        pointops.knn(query, index, 2)
+    assert_identical(pointops.knn(query, index, 2), expected)
+
+
 @MODES
 @NEVER_WAITING
 def test_no_synchronisation(device, name, layout, algorithm, deterministic):

@@ -122,6 +122,20 @@ def test_float64_queries_of_float32_points(algorithm, device):
     )
 
 
+@pytest.mark.compile
+def test_exporting_a_float64_search_leaves_the_index_usable(device):
+    query, points = torch.rand(5, 3, device=device, dtype=torch.float64), torch.rand(90, 3, device=device)
+    index, expected = pointops.Index(points), reference.knn(query, points, 2)
+
+    class Search(torch.nn.Module):
+        def forward(self, query):
+            return tuple(pointops.knn(query, index, 2))
+
+    exported = torch.export.export(Search(), (query,), strict=False)
+    assert_identical(pointops.knn(query, index, 2), expected)
+    assert_identical(exported.module()(query), expected)
+
+
 def saved_and_loaded(index):
     file = io.BytesIO()
     torch.save(index, file)
