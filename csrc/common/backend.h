@@ -92,7 +92,7 @@ struct DropSelfArgs {
   POINTOPS_INLINE void shorten(int64_t list) const {
     const int64_t own = list % rows;
     for (int64_t to = list * k, from = to + list; to < (list + 1) * k; ++to, ++from) {
-      if (found_idx[from] == own) ++from;
+      if (from == to + list && found_idx[from] == own) ++from;
       idx[to] = found_idx[from];
       static_cast<T*>(dist2)[to] = static_cast<const T*>(found_dist2)[from];
     }
