@@ -25,7 +25,7 @@ install(TARGETS _C DESTINATION pointops)
 
 function(add_cpu_target isa)
   set(sources backend chamfer fps gather group interpolate search search_backward tree tube_aggregate)
-  list(APPEND sources drop_self forest radius_query walk)
+  list(APPEND sources drop_self forest radius_query screen walk)
   list(TRANSFORM sources REPLACE ".+" "csrc/cpu/\\0.cpp")
   add_library(${isa} OBJECT ${sources})
   target_compile_definitions(${isa} PRIVATE POINTOPS_ISA=${isa})

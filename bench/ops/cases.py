@@ -270,11 +270,23 @@ def _hard() -> Iterator[Case]:
 
 
 def _features() -> Iterator[Case]:
-    """Neighbours in feature space: DGCNN's batch, and one large cloud."""
+    """Neighbours in feature space: DGCNN's batch, one large cloud, and retrieval."""
     for batch, size in ((32, 1024), (1, 8192)):
         for dim in (64, 128):
             source = partial(Data.normal, batch=batch, count=size, dim=dim)
             yield _search("features", "knn", f"{batch}x{size} D={dim}", source, None, k=20)
+
+    def apart(queries: int, size: int, dim: int, k: int, data: Data) -> Arguments:
+        return {
+            "query": data.normal(1, queries, dim),
+            "points": data.normal(1, size, dim),
+            "k": data.chosen(k),
+        }
+
+    for queries, size, dim, k in ((5000, 5000, 32, 1), (2048, 20_000, 128, 10), (2468, 9840, 768, 20)):
+        yield Case(
+            "features", "knn", f"1x{size} D={dim} m={queries} k={k}", partial(apart, queries, size, dim, k)
+        )
 
 
 def _sweep() -> Iterator[Case]:

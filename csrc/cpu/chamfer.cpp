@@ -3,6 +3,7 @@
 #include "cpu/collectors.h"
 #include "cpu/kernels.h"
 #include "cpu/packet.h"
+#include "cpu/screen.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -103,7 +104,10 @@ void forward(const Context& context, const ChamferArgs& args) {
     const bool one_scan = x.dim >= cost::kLeastMutualDim;  // would serve both directions, as the trees do
     const Strategy strategy = plan_search(xs, ys, there, context.algorithm, threads, !one_scan);
     if (strategy == Strategy::kScan && one_scan) {
-      scan_both_ways(xs, ys, there, back, threads);
+      const bool screened = std::min(xs.size, ys.size) * x.dim >= cost::kLeastScreenedBothWays &&
+                            screen_pays(ys, xs, back) && screen(xs, ys, there, threads) &&
+                            screen(ys, xs, back, threads);
+      if (!screened) scan_both_ways(xs, ys, there, back, threads);
     } else {
       find_neighbors(xs, ys, there, strategy, threads);
       find_neighbors(ys, xs, back, plan_search(ys, xs, back, context.algorithm, threads), threads);

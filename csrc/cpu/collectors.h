@@ -104,6 +104,7 @@ class TopK {
   }
 
   // In place of offer(): a batch of points that differ from lane to lane.
+  int64_t batch() const { return batch_; }
   POINTOPS_INLINE void take(const V* dist2, const I* index) { merge(dist2, index); }
 
   void write(const Int<T>* rows, int count, bool /* consecutive */) {

@@ -84,6 +84,19 @@ constexpr int64_t kMostWalkedNeighbors = 256;
 constexpr int64_t kMostWalkedDim = 6;
 constexpr double kBall = 500;  // one query's, which only sets the size of tasks
 
+// Screening in many dimensions. Estimated.
+constexpr int64_t kLeastScreenedDim = 32;
+constexpr int64_t kFewestScreenedQueries = 48;
+constexpr Linear kFewestScreenedPoints{256, 16};  // by k
+constexpr Linear kScreenCandidates{5, 1.1};       // kept for each query, by k
+constexpr Linear kScreenDoubt{3 / 640.0,
+                              1 / 640.0};  // more for each dimension, since distances crowd together
+constexpr Linear kScreenRow{10, 1 / 4.0};  // rounding a point, by dimension
+constexpr double kScreenShare = 0.3;       // of a scan's time
+// The coordinates in a cloud from which it pays. Fitted to a few timings on either side.
+constexpr Linear kLeastScreened{24'000, 300};       // by k
+constexpr int64_t kLeastScreenedBothWays = 64'000;  // where one scan would serve both directions
+
 // From this dimension on, one scan serves both directions of the Chamfer distance. Estimated.
 constexpr int64_t kLeastMutualDim = 8;
 

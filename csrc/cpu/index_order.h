@@ -11,7 +11,7 @@ namespace pointops::cpu::POINTOPS_ISA {
 template <class Index>
 class IndexOrder {
   static constexpr int L = kLanes<Index>;
-  static constexpr int64_t kMostRanked = 16 * L;
+  static constexpr int64_t kMostRanked = 8 * L;
   static constexpr int kMostDigitBits = 10;
 
  public:

@@ -5,6 +5,7 @@
 #include "cpu/forest.h"
 #include "cpu/kernels.h"
 #include "cpu/packet.h"
+#include "cpu/screen.h"
 #include "cpu/single_query.h"
 #include "cpu/sweeps.h"
 #include "cpu/walk.h"
@@ -108,7 +109,7 @@ double doubt(int64_t dim) { return dim > 3 ? std::min(dim * cost::kDoubtPerDimen
 
 // Whether trees are likely to beat the scan. One that serves twice costs less.
 template <class T>
-bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool both_ways) {
+bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool both_ways, double scan_share) {
   const int64_t dim = points.dim;
   double by_tree = tree_cycles(query, points, k);
   double by_scan = scan_cycles(query.size, points.size, dim, k);
@@ -116,7 +117,7 @@ bool trees_pay(const Cloud<T>& query, const Cloud<T>& points, int64_t k, bool bo
     by_tree += descent_cycles(points.size, query.size, dim, k);
     by_scan += scan_cycles(points.size, query.size, dim, k);
   }
-  return doubt(dim) * by_tree < by_scan;
+  return doubt(dim) * by_tree < scan_share * by_scan;
 }
 
 // Whether filling each ball in order is likely to beat the trees. How soon one is full takes a trial.
@@ -199,11 +200,14 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
     return Strategy::kSifted;
   }
   if (algorithm == Algorithm::kScan) return Strategy::kScan;
+  const bool screened = screen_pays(query, points, request);
   if (algorithm == Algorithm::kAuto) {
     // A packet sorts a list in every lane, used or not, and lists this long no longer fit the cache.
     const bool long_lists = std::min(k, points.size) >= cost::kLeastSelectedPerQuery * query.size;
     if (query.size <= cost::kMostSelectQueries && long_lists) return Strategy::kSelect;
-    if (!trees_pay(query, points, k, both_ways)) return Strategy::kScan;
+    // Close matches make trees so fast for k = 1 that they are worth a trial even beside a screen.
+    const double scan_share = screened && k > 1 ? cost::kScreenShare : 1;
+    if (!trees_pay(query, points, k, both_ways, scan_share)) return Strategy::kScan;
   }
   build_trees(query, points, threads);
   if (points.searched() == 0 || query.searched() == 0) return Strategy::kScan;
@@ -220,7 +224,8 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
   };
   const int trials =
       std::clamp<int64_t>(query.size / cost::kQueriesPerPacketTrial, 1, cost::kMostPacketTrials);
-  const double all = algorithm == Algorithm::kTree ? kInfinity<double> : points.tree->nodes(0);
+  const double scanned = points.tree->nodes(0) * (screened ? cost::kScreenShare : 1);
+  const double all = algorithm == Algorithm::kTree ? kInfinity<double> : scanned;
   const bool nearest = k == 1 && !request.by_index;
   const double descent = cost::kSingleLevel * points.tree->top_level() / dim;
   const int single_trials = cost::kSingleTrialsPerPacketTrial * trials;
@@ -237,6 +242,7 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
                     Strategy strategy, int threads) {
   if (query.size == 0 || request.k == 0) return;
   if (points.size == 0) return request.mark_missing(0, query.size);
+  if (strategy == Strategy::kScan && screen(query, points, request, threads)) return;
   if (strategy == Strategy::kWalk) return walk(query, points, request, threads);
   const auto share_out = [&](int64_t count, double cycles_each, auto body) {
     parallel_for(threads, count, cycles_each, [&](int64_t begin, int64_t end) {

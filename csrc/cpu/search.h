@@ -73,7 +73,7 @@ struct Request {
 double search_cycles(int64_t queries, int64_t points, int64_t dim, int64_t k);
 
 enum class Strategy {
-  kScan,     // packets of queries against every point
+  kScan,     // packets of queries against every point, screened first in many dimensions
   kInOrder,  // one query at a time against the points in order, until its ball is full
   kSifted,   // one query at a time against every point, then packets sort the nearest
   kPackets,  // packets of queries down the tree

@@ -98,6 +98,38 @@ POINTOPS_INLINE Vec<double> min(Vec<double> a, Vec<double> b) { return POINTOPS_
 POINTOPS_INLINE Vec<double> max(Vec<double> a, Vec<double> b) { return POINTOPS_X86(max_pd)(a, b); }
 #endif
 
+// Each lane holds two 16-bit integers, and gets the sum of their products. Only x86 does it in one
+// instruction.
+#ifdef POINTOPS_X86
+constexpr bool kMultipliesPairs = true;
+POINTOPS_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
+  using Bits = Vec<long long>;
+  return (Vec<int32_t>)POINTOPS_X86(madd_epi16)((Bits)a, (Bits)b);
+}
+#else
+constexpr bool kMultipliesPairs = false;
+POINTOPS_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
+  return (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
+}
+#endif
+
+// Most processors with AVX-512 also add those to a sum in the same instruction, which `Fused` asks for.
+#ifdef __AVX512F__
+inline bool fuses_pairs() { return __builtin_cpu_supports("avx512vnni"); }
+#else
+constexpr bool fuses_pairs() { return false; }
+#endif
+template <bool Fused>
+POINTOPS_INLINE Vec<int32_t> add_pair_products(Vec<int32_t> sum, Vec<int32_t> a, Vec<int32_t> b) {
+#ifdef __AVX512F__
+  if constexpr (Fused) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));  // the intrinsic would need a target of its own
+    return sum;
+  }
+#endif
+  return sum + multiply_pairs(a, b);
+}
+
 // Lane i of the result is lane Pick::lane(i) of a and b laid end to end.
 template <class Pick, class V, int... I>
 POINTOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {

@@ -39,7 +39,7 @@ def test_a_rehearsal_runs_every_case(tmp_path, monkeypatch):
     assert not any(timing["error"] for case in record["cases"] for timing in case["timings"])
     features = [case["timings"] for case in record["cases"] if case["name"].startswith("features")]
     products = [timing for timings in features for timing in timings if timing["name"] == "matmul + topk"]
-    assert [timing["agrees"] for timing in products] == [True, True, True, True]
+    assert [timing["agrees"] for timing in products] == [True for _ in range(7)]
 
 
 def test_the_budget_interrupts_a_slow_case_and_keeps_the_finished_ones(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ MODULES = {
         "small_gicp",
         "open3d",
         "napf",
+        "faiss",
     ],
     "cuda": ["torch_quickfps", "torch_fps", "torch_cluster", "chamferdist.chamfer", "cupy_knn"],
 }

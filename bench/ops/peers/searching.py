@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -64,6 +64,8 @@ class Search:
         across = clouds.batch > 1
         if brute_force and clouds.dim > 3:  # First, so that a k-d tree far behind it is tried only once.
             yield self._matmul()
+            if "faiss" in modules:
+                yield self._faiss()
         if "pykdtree" in modules:
             yield from (self._pykdtree(leaf, across) for leaf in leaves)
             if across:
@@ -125,6 +127,15 @@ class Search:
             )
 
         return self._kd_tree("SciPy", query, leaf, across, squared=False)
+
+    def _faiss(self) -> Contender:
+        faiss = self.environment.modules["faiss"]
+        faiss.omp_set_num_threads(self.environment.threads)
+
+        def query(b: int) -> Any:
+            return faiss.knn(self.queries.arrays[b], self.clouds.arrays[b], self.k)
+
+        return replace(self._kd_tree("faiss", query, 0, False, squared=True), setting="brute force")
 
     def _smallest(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
         return matrix.min(-1, keepdim=True) if self.k == 1 else matrix.topk(self.k, largest=False)
