@@ -11,6 +11,7 @@ from .cache.store import store_briefly
 from .config import DataConfig
 from .dataset import Clouds, Videos
 from .files import natural_key
+from .formats.point_labels import as_labels
 from .formats.reading import Cloud
 from .formats.samples import Sample
 from .identity import cloud_sketch
@@ -125,8 +126,10 @@ def _cloud(cloud: Any, labels: np.ndarray | None, config: DataConfig) -> Sample:
     points, channels = points_and_channels(cloud, config.channels)
     if labels is None and config.point_labels and isinstance(cloud, Cloud):
         labels = cloud.channels.get(config.point_labels.lower())
-    if labels is not None and (labels.shape != (len(points),) or labels.dtype.kind not in "iu"):
-        raise ValueError(f"expected one label, or a whole number for each of {len(points)} points")
+    if labels is not None:
+        if labels.shape != (len(points),):
+            raise ValueError(f"expected one label, or a whole number for each of {len(points)} points")
+        labels = as_labels(labels, "its labels")
     kept = np.isfinite(points).all(1)
     return Sample(
         points[kept],

@@ -14,6 +14,7 @@ from .cache.store import Part, Store, store_briefly, store_files
 from .collection import Collection, open_collection
 from .config import DEFAULTS, DataConfig, option
 from .dataset import Clouds, Videos
+from .errors import BadFile
 from .formats.reading import sample_name
 from .layouts.folders import is_test_split
 from .layouts.recognition import PathLike, recognise
@@ -194,19 +195,24 @@ def _select_samples(clouds: Clouds, splits: Sequence[Split]) -> Clouds:
 def _report_problems(store: Store, config: DataConfig) -> None:
     causes = zip(store.sources, store.index.problems, strict=True)
     bad = [f"{source.path}: {cause}" for source, cause in causes if cause]
+    report_bad_files(bad, len(store.sources), config, "cannot be used")
+
+
+def report_bad_files(bad: list[str], files: int, config: DataConfig, outcome: str) -> None:
+    """Raise with a line for each, unless they are to be skipped and others remain."""
     if not bad:
         return
-    if config.skip_bad and len(store.records):
+    if config.skip_bad and len(bad) < files:
         for line in bad:
             log.warning("Skipping %s", line)
         return
-    if len(store.sources) == 1:
-        raise ValueError(bad[0])
-    advice = f" ({option('skip_bad')} true leaves them out)" if len(store.records) else ""
-    lines = [f"{len(bad):,} of {len(store.sources):,} files cannot be read{advice}:", *bad[:MAX_LISTED]]
+    if files == 1:
+        raise BadFile(bad[0])
+    advice = f" ({option('skip_bad')} true leaves them out)" if len(bad) < files else ""
+    lines = [f"{len(bad):,} of {files:,} files {outcome}{advice}:", *bad[:MAX_LISTED]]
     if len(bad) > MAX_LISTED:
         lines.append(f"and {len(bad) - MAX_LISTED:,} more, which `pointops inspect` lists")
-    raise ValueError((" " if len(bad) == 1 else "\n  ").join(lines))
+    raise BadFile((" " if len(bad) == 1 else "\n  ").join(lines))
 
 
 def _groups(datasets: list[int], groups: list[str | None]) -> np.ndarray | None:

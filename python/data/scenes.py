@@ -201,22 +201,24 @@ def column_radius(points: np.ndarray, count: int) -> float:
     return max(dense, float(high - low) / 2) or 1.0
 
 
-def looks_like_a_scene(points: np.ndarray, labels: np.ndarray | None) -> bool:
+def looks_like_a_scene(points: np.ndarray, labels: np.ndarray | None, surveyed: bool = False) -> bool:
     """Whether a cloud is large, and either has a wide ground or has labels too fine to be carried by
-    the thousand points that an object is reduced to."""
+    the thousand points that an object is reduced to. In a laser survey, the ground may be narrow."""
     if len(points) < MIN_SCENE_POINTS:
         return False
     rows = _at_most(np.arange(len(points)), 2**15)
     some = points[rows] - points[0]
     low, high = np.percentile(some, [2, 98], axis=0)
     length, width, height = high - low
-    if min(length, width) > 1.5 * height:
+    wide = min(length, width) > 1.5 * height
+    if wide or (surveyed and min(length, width) > 0):
         cells = (
             ((some[:, :2] - low[:2]) / [length, width] * PLAN_CELLS).astype(np.int64).clip(0, PLAN_CELLS - 1)
         )
         lowest = np.full((PLAN_CELLS, PLAN_CELLS), np.inf)
         np.minimum.at(lowest, tuple(cells.T), some[:, 2])
-        if (lowest <= low[2] + 0.8 * height).mean() > 0.6:  # a table top is wide too, but is no ground
+        ceiling = low[2] + (0.8 if wide else 0.3) * height  # a table top or a tree's crown is no ground
+        if (lowest <= ceiling).mean() > 0.6:
             return True
     if labels is None or (labels[rows] >= 0).sum() < MIN_SCENE_POINTS // 2:
         return False

@@ -22,6 +22,7 @@ from .source import Source
 
 SCENE_PROBES = 9  # scenes that are looked at
 PROBE_POINTS = 2**22  # about so many points are read for any other measurement
+UNIT_GAP = 50  # scenes or videos that differ more in size are in different units
 UNIT_REMEDY = (
     f"give the factor with {option('scale')}, such as 1000 from metres to millimetres; 1 takes it as it is"
 )
@@ -41,10 +42,10 @@ def are_scenes(clouds: Clouds) -> bool:
         return clouds.scenes
     if clouds.labels is not None and not clouds.has_point_labels:
         return False
-    votes = []
+    votes, surveyed = [], "return_number" in clouds.store.index.fields
     for batch in _some_samples(clouds, SCENE_PROBES):
         labels = None if batch.point_labels is None else batch.point_labels[0].numpy()
-        votes.append(looks_like_a_scene(batch.points[0].numpy(), labels))
+        votes.append(looks_like_a_scene(batch.points[0].numpy(), labels, surveyed))
     return 2 * sum(votes) > len(votes)
 
 
@@ -94,8 +95,16 @@ def _measure_sizes(description: Description, train: Clouds, source: Source | Non
     cutting, preprocess = cutting_for(description), preprocess_for(description)
     count = int(np.clip(PROBE_POINTS // np.median(train.sizes), SCENE_PROBES, 256))
     sizes = torch.cat([cutting.sizes(preprocess.radius, batch) for batch in _some_samples(train, count)])
+    names = train.names[_some_indices(train, count)][(sizes > 0).numpy()]
     if not len(sizes := sizes[sizes > 0]):
         return
+    sizes_differ_anyway = cutting.noun == "clouds"  # a mug and a car do
+    if sizes.max() > UNIT_GAP * sizes.min() and not sizes_differ_anyway and train.config.scale != 1:
+        raise ValueError(
+            f"{names[sizes.argmax()]} is {sizes.max() / sizes.min():.0f} times as large as "
+            f"{names[sizes.argmin()]}, so they seem to be in different units: convert one, "
+            f"or take them as they are with {option('scale')} 1"
+        )
     description.measured.sizes = [sizes.min().item(), sizes.max().item()]
     if train.config.scale == 1 or {"scenes.radius", "preprocess.scale"} & description.derived.keys():
         return
@@ -141,10 +150,14 @@ def _fit_schedule(description: Description, inputs: int, source: Source | None, 
     shards = devices.processes * options.accumulate
     batch_size = min(options.batch_size, inputs) // shards * shards
     if batch_size < 2 * shards:
-        raise ValueError(
-            f"a batch needs at least {2 * shards} {noun}, 2 per process and pass: there are "
-            f"{inputs} to train on, so add data, raise --batch_size or lower --accumulate"
-        )
+        remedy = "raise --batch_size"
+        if inputs < 2 * shards:
+            remedy = f"the training split has {inputs}: add data, or hold out none with --validation 0"
+            if task_of(description).per_point and noun == "clouds":
+                remedy += ", or cut large scans into columns with --scenes.cut true"
+        if options.accumulate > 1:
+            remedy += ", or lower --accumulate"
+        raise ValueError(f"a batch needs at least {2 * shards} {noun}, 2 per process and pass; {remedy}")
     derive(description, "batch_size", batch_size)
     steps = inputs // batch_size * options.epochs
     if not {"epochs", "repeats"} & description.asked.keys() or "min_steps" in description.asked:
@@ -159,8 +172,12 @@ def _fit_schedule(description: Description, inputs: int, source: Source | None, 
     return steps * description.options["repeats"]
 
 
+def _some_indices(clouds: Clouds, count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(len(clouds))[:count]
+
+
 def _some_samples(clouds: Clouds, count: int) -> Iterator[Batch]:
-    for index in np.random.default_rng(0).permutation(len(clouds))[:count, None]:
+    for index in _some_indices(clouds, count)[:, None]:
         yield clouds.batch(index)
 
 

@@ -15,12 +15,13 @@ from ..data import Batch, DataConfig
 from ..data.batch import NO_LABEL
 from ..data.collection import Collection, points_and_channels, split_item
 from ..data.dataset import adjust
+from ..data.errors import BadFile
 from ..data.formats.reading import read_samples, sample_name
 from ..data.formats.samples import Sample
 from ..data.formats.writing import copy_paths, write_labelled
 from ..data.layouts.recognition import PathLike
 from ..data.layouts.sources import Layout, Source
-from ..data.opening import Catalogue, implied_options, up_axis
+from ..data.opening import Catalogue, implied_options, report_bad_files, up_axis
 from .fitting import UNIT_REMEDY
 from .trained import Trained
 
@@ -31,9 +32,10 @@ Answer = dict[str, Any]
 def label_files(
     model: Trained, catalogue: Catalogue, out: PathLike | None, probabilities: bool
 ) -> list[Answer]:
-    """With `out`, every name is found free before anything is written."""
+    """With `out`, every name is found free before anything is written, and a bad file stops no other."""
     jobs = list(_jobs(catalogue, Path(out or "")))
     if out is not None:
+        _check_outside(Path(out), [*catalogue.paths, *(model.description.data or [])])
         _check_free(
             [
                 copy
@@ -43,7 +45,7 @@ def label_files(
         )
     field = model.description.options["data_options"]["point_labels"] or LAS_FIELD
     field = LAS_FIELD if field.startswith(".") or field.isdecimal() else field
-    devices, results = model.devices, {}
+    devices, results, problems = model.devices, {}, {}
     devices.wait()
     with devices.borrowed(), devices.progress(total=0, unit="point", unit_scale=True, delay=1) as bar:
         for number, (source, layout, config, target) in list(enumerate(jobs))[
@@ -52,14 +54,20 @@ def label_files(
             bar.set_description(f"file {number + 1}/{len(jobs)}", refresh=False)
             answer = _answerer(model, source, layout, config, probabilities, bar)
             path, name = Path(source.path), catalogue.as_given(source.path)
-            if out is None:
-                samples = read_samples(path, config)
-                results[number] = [
-                    {"path": sample_name(name, sample.item), **answer(sample)} for sample in samples
-                ]
-            else:
-                copies = write_labelled(path, target, config, field, partial(_labels, answer))
-                results[number] = [{"path": name, "copies": [str(copy) for copy in copies]}]
+            try:
+                if out is None:
+                    samples = read_samples(path, config)
+                    results[number] = [
+                        {"path": sample_name(name, sample.item), **answer(sample)} for sample in samples
+                    ]
+                else:
+                    copies = write_labelled(path, target, config, field, partial(_labels, answer))
+                    results[number] = [{"path": name, "copies": [str(copy) for copy in copies]}]
+            except BadFile as error:
+                problems[number] = str(error)
+        bad = devices.merged(problems)
+        others = f"; the others' copies are in {out}" if out is not None and len(bad) < len(jobs) else ""
+        report_bad_files(bad, len(jobs), catalogue.config, f"cannot be labelled{others}")
         return [answer for answers in devices.merged(results) for answer in answers]
 
 
@@ -99,14 +107,21 @@ def _jobs(catalogue: Catalogue, out: Path) -> Iterator[tuple[Source, Layout, Dat
             yield source, layout, config, out / place
 
 
+def _check_outside(out: Path, datasets: list[str]) -> None:
+    for dataset in datasets:
+        if os.path.isdir(dataset) and out.resolve().is_relative_to(Path(dataset).resolve()):
+            raise FileExistsError(
+                f"{out} lies in the data {dataset}, where its predictions would later be read as true "
+                "labels: choose another --out"
+            )
+
+
 def _check_free(copies: list[Path]) -> None:
     for copy, count in Counter(copies).items():
         if os.path.lexists(copy):
             raise FileExistsError(f"{copy} already exists and is left as it is: choose another --out")
         if count > 1:
-            raise ValueError(
-                f"{count} files would be copied to {copy}; label them apart, or give their common folder"
-            )
+            raise ValueError(f"{count} files would be copied to {copy}; label them with an --out each")
 
 
 def _answerer(
@@ -126,7 +141,7 @@ def _answerer(
                 bar.update,
             )
         except ValueError as error:
-            raise ValueError(f"{sample_name(source.path, sample.item)}: {error}") from error
+            raise BadFile(f"{sample_name(source.path, sample.item)}: {error}") from error
 
     return answer
 

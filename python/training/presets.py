@@ -107,7 +107,8 @@ class Request:
             ]
             raise ValueError(
                 f"the {kind.role} {task} does not work on the backbone {backbone}, "
-                f"which takes {network.takes}; choose from: {', '.join(suitable) or 'none'}"
+                f"which takes {network.takes}, as it needs a {kind.needs.__name__}; "
+                + (f"choose from: {', '.join(suitable)}" if suitable else f"register a {kind.role} for it")
             )
         return task, backbone
 

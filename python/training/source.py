@@ -53,6 +53,11 @@ class Source:
         channels, asked = list(self.description.measured.channels), new.options["data_options"]["channels"]
         if asked[: len(channels)] != channels:
             clashes.append(f"the channels {channels}, which must come first in {asked}")
+        elif asked != channels and not task_of(new).steps:
+            raise ValueError(
+                f"a probe cannot learn to use {', '.join(asked[len(channels) :])}, which the encoder "
+                f"{self.run} has not seen: fine-tune it, or pretrain with these channels"
+            )
         if clashes:
             raise self._misfit(f"it has {'; '.join(clashes)}")
 

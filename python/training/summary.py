@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ..data import Clouds, Inputs
+from ..data.formats.fields import common_name
 from ..models import Task
 from .devices import Devices
 from .options import FinetuneOptions
@@ -28,13 +29,13 @@ def summary(
     preset = (
         f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)"
     )
-    data = f"{len(train):,} {train.noun}"
+    data = _counted(len(train), train.noun)
     if encoder.cutting.noun != train.noun:
         data += f" in {len(inputs):,} {encoder.cutting.noun}"
     facts = {
         "start": description.encoder or "random weights",
         "model": f"{description.backbone} of {parameters / 1e6:.2f}M parameters, {preset}",
-        "data": f"{data}; {held_out:,} {train.noun} held out" if held_out else data,
+        "data": f"{data}; {_counted(held_out, train.noun)} held out" if held_out else data,
         "taken as": _taken_as(run, task),
         "channels": _channels(encoder.channels, train),
     }
@@ -44,8 +45,8 @@ def summary(
         steps = len(inputs) // options.batch_size * options.repeats * options.epochs
         repeats = f", each {options.repeats} times through the data" if options.repeats > 1 else ""
         schedule = [
-            f"{options.epochs} epochs{repeats}",
-            f"{steps:,} steps in batches of {options.batch_size}",
+            _counted(options.epochs, "epochs") + repeats,
+            f"{_counted(steps, 'steps')} in batches of {options.batch_size}",
             f"lr {options.lr:g} after a warm-up of {options.warmup:.0%}",
         ]
         if options.unfreeze_epoch:
@@ -72,6 +73,10 @@ def summary(
     )
 
 
+def _counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
+
+
 def _taken_as(run: Run, task: Task) -> str:
     scenes = run.description.options["scenes"]
     if scenes["cut"]:
@@ -82,11 +87,8 @@ def _taken_as(run: Run, task: Task) -> str:
 
 
 def _channels(used: list[str], train: Clouds) -> str:
-    left = [
-        name
-        for name in train.store.index.fields
-        if name not in (*used, (train.config.point_labels or "").lower())
-    ]
+    taken = [common_name(name) for name in (*used, train.config.point_labels or "")]
+    left = [name for name in train.store.index.fields if name not in taken]
     if not used and not left:
         return ""
     return f"uses {', '.join(['xyz', *used])}" + (

@@ -6,13 +6,13 @@ import signal
 import subprocess
 import sys
 
-import pointops
 import pytest
 import torch
 from pointops.training import embed, evaluate, finetune, predict, pretrain, resume
 from pointops.training.devices import Devices, _meeting_place
 from pointops.training.run import Run
 
+import pointops
 from tests.training.support import MICRO, changed, contents, weights
 from tests.training.test_leaks import write_split
 from tests.training.test_resuming import assert_same_run, before_step, saved_step

@@ -63,7 +63,7 @@ def read_samples(path: Path, config: DataConfig, label_file: LabelFile | None = 
     with blame(path):
         for item in read_items(path, config, wanted):
             count = len(_some(item.geometry.points, item.position))
-            labels = field_labels(item.geometry, field) if field else None
+            labels = field_labels(item.geometry, field, config.channels) if field else None
             if label_file:
                 if beside is None:
                     beside = read_label_file(label_file, (item.stack, count) if item.stack else (count,))

@@ -1,6 +1,6 @@
 """From a parsed file to what a dataset keeps of it: points, channels, labels and a sketch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,10 +68,13 @@ def only_rows(geometry: Geometry, rows: np.ndarray | slice | int) -> Geometry:
     return geometry._replace(values={column: values[rows] for column, values in geometry.values.items()})
 
 
-def field_labels(geometry: Geometry, name: str) -> np.ndarray:
+def field_labels(geometry: Geometry, name: str, channels: Sequence[str]) -> np.ndarray:
     if name.startswith("."):
         raise ValueError(f"it has no file of labels that ends in {name}")
     _require(geometry, name, tuple(field_columns(geometry.names)), "field of point labels")
+    for channel in channels:
+        if set(find(channel, geometry.names)) & set(find(name, geometry.names)):
+            raise ValueError(f"the channel '{channel}' holds the labels '{name}', so it cannot be an input")
     if (values := stored_values(geometry, name)).ndim > 1:
         raise ValueError(f"'{name}' has {values.shape[1]} values per point, but a point has one label")
     return as_labels(values, f"'{name}'")

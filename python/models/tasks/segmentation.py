@@ -1,5 +1,6 @@
 """A class for each point, of whole objects or of scenes."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +25,8 @@ from .classification import finite
 from .point_head import PointHead
 from .probes import LinearProbe, NeighborProbe, Probe
 from .scores import overlaps, ratio_interval
+
+log = logging.getLogger(__name__)
 
 QUERIES_AT_ONCE = 8192
 PROBE_POINTS = 50_000  # a linear probe is fitted to so many labelled points
@@ -108,6 +111,8 @@ class Segmenter(Head[B]):
         labelled = clouds.point_counts()[1].any(1)
         if not labelled.any():
             raise ValueError(f"{name} has no point with a label that is not ignored; see --point_labels")
+        if not labelled.all():
+            log.warning("Leaving out %d of %d clouds, which have no labels", (~labelled).sum(), len(clouds))
         return clouds.subset(np.flatnonzero(labelled))
 
     @classmethod

@@ -36,10 +36,12 @@ def predict(
     """
     model = Trained(run, Devices(accelerator))
     head, paths = model.head, paths_of(files)
-    if out is not None and not (head.per_point and paths and not probabilities):
+    if out is not None and not head.per_point:
         raise ValueError(
-            "out takes labelled copies of files, so it needs a segmenter and files, and no probabilities"
+            "out takes a segmenter's labelled copies; to keep a classifier's answers, use > FILE"
         )
+    if out is not None and (probabilities or not paths):
+        raise ValueError("out takes labelled copies of files, so it needs files, and no probabilities")
     if head.per_point and not paths:
         return label_collection(model, files, model.reading(files, options), probabilities)  # type: ignore[arg-type]
     catalogue = model.catalogue(files, options, point_labels=False)
