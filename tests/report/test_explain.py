@@ -163,7 +163,9 @@ def test_a_backbone_of_another_package(shapes, classifier, tmp_path, monkeypatch
     run = finetune(shapes, tmp_path / "plain", backbone="plain", **options)
     exhibits = applicable(Study(run, shapes))
     assert set(exhibits) == {"cka", "depth", "tsne", "confusion", "mistakes", "curves"}
-    assert exhibits["depth"].numbers["plain/layers"].tolist() == ["points", "whole"]
+    assert exhibits["depth"].numbers["plain/layers"].tolist() == ["tokens"]
+    monkeypatch.setattr(Plain, "named_layers", lambda self: {name: name for name, _ in self.named_children()})
+    assert Study(run, shapes).exhibit("depth").numbers["plain/layers"].tolist() == ["points", "whole"]
     study = Study(run, shapes, compare=classifier)
     assert set(applicable(study)) == set(exhibits) | ANY_TRANSFORMER
 
