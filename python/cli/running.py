@@ -23,7 +23,7 @@ def run(name: str, words: list[str], own_process: bool) -> None:
     show = print_json if given.pop("json", False) else command.show
     if own_process:
         freeze_imports()
-        keep_freed_memory()
+        keep_freed_memory(large_blocks=name in ("pretrain", "finetune", "resume", "demo"))
     try:
         result = command.function(**given)
     except torch.OutOfMemoryError as error:

@@ -146,6 +146,10 @@ def _answerer(
     return answer
 
 
+def _one_cloud(values: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.require(values, requirements="W"))[None]
+
+
 def _answer(
     model: Trained,
     sample: Sample,
@@ -156,10 +160,9 @@ def _answer(
     report: Callable[[int], object] | None = None,
 ) -> Answer:
     head: Any = model.head
-    channels = {name: torch.tensor(values)[None] for name, values in sample.channels.items()}
+    channels = {name: _one_cloud(values) for name, values in sample.channels.items()}
     number = list(head.categories).index(category) if category in head.categories else NO_LABEL
-    points = torch.from_numpy(np.require(sample.points, requirements="W"))[None]
-    batch = Batch(points, channels, None if number == NO_LABEL else torch.tensor([number]))
+    batch = Batch(_one_cloud(sample.points), channels, None if number == NO_LABEL else torch.tensor([number]))
     batch = adjust(batch, config.scale, [axis or ""], model.description.measured.up).to(model.devices.device)
     if head.encoder.sizes:
         head.encoder.check_unit(head.encoder.measure(batch), UNIT_REMEDY)
