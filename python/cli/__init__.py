@@ -42,15 +42,19 @@ def _run(arguments: list[str], own_process: bool) -> int:
         print("pointops: interrupted", file=sys.stderr)
         return 130
     except argparse.ArgumentError as error:
-        return _fail(f"{' '.join(str(error).split())} (see pointops {name} --help)", 2)
+        return _fail(f"{_one_line(error)} (see pointops {name} --help)", 2)
     except (ValueError, OSError, FloatingPointError, ModuleNotFoundError) as error:
         if isinstance(error, BrokenPipeError) or os.environ.get("POINTOPS_DEBUG"):
             raise
         if isinstance(error, ModuleNotFoundError):
             return _fail(f"{error}; the commands need an extra: in the clone, run pip install '.[models]'")
         lists_files = type(error).__name__ == "BadFile"  # by name: its module may be what failed to import
-        return _fail(str(error) if lists_files else " ".join(map(str.strip, str(error).splitlines())))
+        return _fail(str(error) if lists_files else _one_line(error))
     return 0
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(line.strip() for line in str(error).splitlines())
 
 
 def _fail(message: str, status: int = 1) -> int:

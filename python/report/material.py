@@ -19,10 +19,10 @@ from ..models.analysis import layer_tokens
 from ..training import inference
 from ..training.devices import Devices
 from ..training.options import Accelerator
+from ..training.text import counted, label
 from .excerpts import Excerpts, excerpts
 from .labelling import Labelling, label_scans
 from .runs import ShownRun, open_runs
-from .text import counted, label
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 EXAMPLES = 6

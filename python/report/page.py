@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from ..data.identity import is_among
 from ..models import Segmenter
+from ..training.text import counted, label
 from .exhibit import Exhibit
 from .material import Axis, Material
 from .plot import Plot
@@ -19,7 +20,6 @@ from .runs import ShownRun
 from .scene import Scene
 from .sections import SECTIONS
 from .style import COLORS, THEMED, styled
-from .text import counted, label
 
 ASSETS = Path(__file__).with_name("assets")
 TASKS = {

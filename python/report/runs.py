@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..data.layouts.recognition import PathLike
 from ..training.devices import Devices
+from ..training.text import label
 from ..training.trained import Trained
-from .text import label
 
 MAX_RUNS = 7  # as many as there are colours that everyone can tell apart
 

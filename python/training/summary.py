@@ -11,6 +11,7 @@ from ..models import Task
 from .devices import Devices
 from .options import FinetuneOptions
 from .run import Run
+from .text import counted
 
 
 @torch.no_grad()
@@ -29,13 +30,14 @@ def summary(
     preset = (
         f"preset {description.preset}" if description.preset else "no preset (for a CPU, try --preset tiny)"
     )
-    data = _counted(len(train), train.noun)
+    noun = train.noun.removesuffix("s")
+    data = counted(len(train), noun)
     if encoder.cutting.noun != train.noun:
         data += f" in {len(inputs):,} {encoder.cutting.noun}"
     facts = {
         "start": description.encoder or "random weights",
         "model": f"{description.backbone} of {parameters / 1e6:.2f}M parameters, {preset}",
-        "data": f"{data}; {_counted(held_out, train.noun)} held out" if held_out else data,
+        "data": f"{data}; {counted(held_out, noun)} held out" if held_out else data,
         "taken as": _taken_as(run, task),
         "channels": _channels(encoder.channels, train),
     }
@@ -45,8 +47,8 @@ def summary(
         steps = len(inputs) // options.batch_size * options.repeats * options.epochs
         repeats = f", each {options.repeats} times through the data" if options.repeats > 1 else ""
         schedule = [
-            _counted(options.epochs, "epochs") + repeats,
-            f"{_counted(steps, 'steps')} in batches of {options.batch_size}",
+            counted(options.epochs, "epoch") + repeats,
+            f"{counted(steps, 'step')} in batches of {options.batch_size}",
             f"lr {options.lr:g} after a warm-up of {options.warmup:.0%}",
         ]
         if options.unfreeze_epoch:
@@ -71,10 +73,6 @@ def summary(
     return "\n".join(
         [f"{run}: {description.task}", *lines, *(f"  {line}" for line in encoder.backbone.remarks(some))]
     )
-
-
-def _counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
 def _taken_as(run: Run, task: Task) -> str:

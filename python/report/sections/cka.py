@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 
 from ...models.analysis import Alignment, layer_cka
 from ...models.analysis.cka import MIN_BATCH
+from ...training.text import listed
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable
 from ..plot import Plot
 from ..scene import evenly
 from ..style import COLORMAP
-from ..text import listed
 
 SAMPLES = 256
 SIZE = 2.05, 2.05

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ...models import Segmenter
 from ...models.analysis import confusion_matrix
+from ...training.text import label
 from ..exhibit import Exhibit
 from ..material import Material
 from ..plot import Plot
-from ..text import label
 from .segmentation import scored
 
 MAX_CLASSES = 60

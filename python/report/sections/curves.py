@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ...training.text import label
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable
 from ..plot import Plot, legend, line_style
 from ..runs import ShownRun
 from ..scene import evenly
 from ..style import COLORS, GREY
-from ..text import label
 
 NOT_DRAWN = {"epoch", "step", "seconds", "clouds_per_second", "data_wait"}
 TITLES = {

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from ...data import Batch, Clouds
 from ...data.splits import stratified
 from ...models.analysis import accuracy_by_layer, layer_features
+from ...training.text import listed
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable
 from ..plot import Plot, legend, line_style
 from ..runs import ShownRun
 from ..scene import evenly
 from ..style import COLORS
-from ..text import listed
 
 SAMPLES = 1000  # to fit on, and to test on
 MAX_CLASSES = 100

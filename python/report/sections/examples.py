@@ -3,10 +3,10 @@
 from typing import Any
 
 from ...models import Classifier
+from ...training.text import label
 from ..material import Material, file_of, title_of
 from ..runs import ShownRun
 from ..scene import Frame, Group, View
-from ..text import label
 
 
 def example_groups(material: Material, frames: dict[ShownRun, list[list[Frame]]]) -> list[Group]:

@@ -6,11 +6,11 @@ from ...data import Clouds
 from ...data.identity import is_among
 from ...models.analysis import confident_mistakes, nearest_samples
 from ...training import inference
+from ...training.text import counted
 from ..exhibit import Exhibit
 from ..material import Material, NotApplicable, class_of, file_of, title_of
 from ..scene import Group, Scene, View, evenly, frame
 from ..style import BLUE, GREY, VERMILION
-from ..text import counted
 from .examples import verdict
 
 MISTAKES, NEIGHBORS = 4, 5

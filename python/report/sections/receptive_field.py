@@ -3,11 +3,11 @@
 import torch
 
 from ...models.analysis import receptive_field, spread_to_points
+from ...training.text import listed
 from ..exhibit import Exhibit
 from ..material import Material
 from ..scene import Scale, Scene, frame, rgb
 from ..style import VERMILION
-from ..text import listed
 from .examples import example_groups, example_numbers
 
 SCALE = Scale(

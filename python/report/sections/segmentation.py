@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ...models.placement import strays
+from ...training.text import counted, label, listed
 from ..exhibit import Exhibit
 from ..labelling import Labelling
 from ..material import EXAMPLES, Material, NotApplicable, class_of, file_of
@@ -14,7 +15,6 @@ from ..plot import Plot, legend
 from ..runs import ShownRun
 from ..scene import MAX_POINTS, SCENE_POINTS, Frame, Group, Scene, View, rgb, thinned
 from ..style import CLASS_COLORS, COLORS, PALE
-from ..text import counted, label, listed
 
 SCENES = 3
 WRONG, UNSCORED, RARE = "#E8112D", "#59626E", "#F2E6D9"
