@@ -14,6 +14,7 @@ struct InBall {
   static constexpr bool kByIndex = false;
   Vec<T> radius2;
 
+  POINTOPS_INLINE Vec<T> bound() const { return radius2; }
   POINTOPS_INLINE Mask wants(Vec<T> dist2, Int<T>) const { return less(dist2, radius2); }
   POINTOPS_INLINE Vec<Int<T>> wants(Vec<T> dist2, Vec<Int<T>>) const { return dist2 < radius2; }
 };

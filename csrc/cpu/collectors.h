@@ -2,7 +2,8 @@
 //
 // A search calls reset(), then offer() for each point of a block followed by end_block(), and finally
 // write(). Indices ascend within a block. wants() says which lanes could gain from points that are at least
-// `dist2` away and have indices of at least `lowest`. A NaN distance is never collected.
+// `dist2` away and have indices of at least `lowest`. No lane wants a point beyond its bound().
+// A NaN distance is never collected.
 #pragma once
 
 #include "cpu/search.h"
@@ -31,6 +32,7 @@ class Nearest {
     best_ = block_best_ = splat(request_.radius2);
     index_ = block_index_ = splat<Int<T>>(-1);
   }
+  POINTOPS_INLINE V bound() const { return best_; }
   POINTOPS_INLINE Mask wants(V dist2, Int<T> lowest) const {
     return precedes(dist2, splat(lowest), best_, index_);
   }
@@ -90,6 +92,7 @@ class TopK {
     bound_ = splat(request_.radius2);
     bound_index_ = splat<Int<T>>(ByIndex ? K::kMaxMajor : 0);
   }
+  POINTOPS_INLINE V bound() const { return bound_; }
   POINTOPS_INLINE Mask wants(V dist2, Int<T> lowest) const {
     if (ByIndex) return less(dist2, bound_) & less(splat(lowest), bound_index_);
     return precedes(dist2, splat(lowest), bound_, bound_index_);
@@ -159,23 +162,41 @@ class TopK {
     merge(&queue_dist2_[queued_], &queue_index_[queued_]);
   }
 
+  // For a list of at most Size keys, whose batch is one run.
+  template <int Size, class Entering>
+  POINTOPS_INLINE void merge_in_registers(K* list, Entering entering) const {
+    for (int first = 0; first < kRun; first += Size) {
+      K run[Size];
+      unrolled<Size>([&](int i) POINTOPS_LAMBDA { run[i] = entering(first + i); });
+      sort_run<Size>(run);
+      if (merged_ || first) {
+        unrolled<Size>([&](int i) POINTOPS_LAMBDA {
+          K kept = list[Size - 1 - i];
+          K::order(run[i], kept);
+        });
+        sort_bitonic_run<Size>(run);
+      }
+      unrolled<Size>([&](int i) POINTOPS_LAMBDA { list[i] = run[i]; });
+    }
+  }
+
   // An Index is one for all lanes, or a vector.
   template <class Index>
-  __attribute__((noinline)) void merge(const V* all_dist2, const Index* all_index) {
+  __attribute__((noinline)) void merge(const V* dist2, const Index* index) {
     const V radius2 = splat(request_.radius2);
-    K* const batch = &keys_[K::kParts * list_size_];
     unrolled<K::kParts>([&](int part) POINTOPS_LAMBDA {
       K* const list = &keys_[part * list_size_];
+      const auto entering = [&](int64_t i) POINTOPS_LAMBDA { return key(dist2[i], index[i] - I{}, radius2, part); };
+      if (kept_ <= kRun / 4) return merge_in_registers<kRun / 4>(list, entering);
+      if (kept_ <= kRun) return merge_in_registers<kRun>(list, entering);
+      K* const batch = merged_ ? &keys_[K::kParts * list_size_] : list;
       for (int64_t first = 0; first < batch_; first += kRun) {
-        const V* const dist2 = all_dist2 + first;
-        const Index* const index = all_index + first;
         K run[kRun];
-        unrolled<kRun>([&](int i) POINTOPS_LAMBDA { run[i] = key(dist2[i], index[i] - I{}, radius2, part); });
+        unrolled<kRun>([&](int i) POINTOPS_LAMBDA { run[i] = entering(first + i); });
         sort_run(run);
-        K* const to = (merged_ ? batch : list) + first;
-        unrolled<kRun>([&](int i) POINTOPS_LAMBDA { to[i] = run[i]; });
+        unrolled<kRun>([&](int i) POINTOPS_LAMBDA { batch[first + i] = run[i]; });
       }
-      merge_runs(merged_ ? batch : list, batch_);
+      merge_runs(batch, batch_);
       if (merged_) {
         keep_smallest(list + list_size_, batch, batch_);
         sort_bitonic(list, list_size_);

@@ -2,19 +2,31 @@
 // With a tree, the queries have one too, whose order makes a packet of close neighbours.
 #pragma once
 
+#include <array>
+
 #include "common/formulas.h"
 #include "cpu/search.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
+
+// A vector for each axis, which stays off the heap if their number is fixed.
+template <class T, class Dim>
+auto per_axis(Dim dim) {
+  if constexpr (std::is_integral_v<Dim>) {
+    return Buffer<Vec<T>>(dim);
+  } else {
+    return std::array<Vec<T>, Dim{}>{};
+  }
+}
+template <class T, class Dim>
+using PerAxis = decltype(per_axis<T>(Dim{}));
 
 template <class T, class Dim>
 class Packet {
   using V = Vec<T>;
 
  public:
-  explicit Packet(Dim dim) : dim_(dim) {
-    if constexpr (!kFixed) axes_ = Buffer<V>(dim);
-  }
+  explicit Packet(Dim dim) : dim_(dim), axes_(per_axis<T>(dim)) {}
 
   // Takes the queries from position `first` on: in tree order if they have a tree. Unused lanes are NaN.
   POINTOPS_INLINE void fill(const Cloud<T>& query, int64_t first, int count) {
@@ -39,9 +51,12 @@ class Packet {
     return less_equal(zero, V{});
   }
 
-  POINTOPS_INLINE V dist2_to_box(const T* box) const {
+  POINTOPS_INLINE V axis(int64_t d) const { return axes_[d]; }
+
+  // The box's coordinates are `step` apart.
+  POINTOPS_INLINE V dist2_to_box(const T* box, int64_t step) const {
     const auto gap = [&](int64_t d) POINTOPS_LAMBDA {
-      return axes_[d] - min(max(axes_[d], splat(box[d])), splat(box[dim_ + d]));
+      return axes_[d] - min(max(axes_[d], splat(box[d * step])), splat(box[(dim_ + d) * step]));
     };
     V sum = square(gap(0));
     for (int64_t d = 1; d < dim_; ++d) sum = add_square(sum, gap(d));
@@ -67,7 +82,7 @@ class Packet {
  private:
   static constexpr bool kFixed = !std::is_integral_v<Dim>;
   Dim dim_;
-  std::conditional_t<kFixed, V[3], Buffer<V>> axes_;
+  PerAxis<T, Dim> axes_;
 };
 
 constexpr int kChains = 8;
@@ -87,66 +102,6 @@ POINTOPS_INLINE bool scan(const Packet<T, Dim>& packet, const T* rows, int64_t s
     if (!(collector.wants(Vec<T>{}, end) & live)) return true;
   }
   return false;
-}
-
-// Offers the leaves that some lane wants, depth first. Returns how many there were.
-template <class T, class Dim, class Collector>
-POINTOPS_INLINE int64_t descend(const Packet<T, Dim>& packet, const Tree<T>& tree, Collector& collector) {
-  struct Visit {
-    Vec<T> dist2;
-    int64_t node;
-    int level;
-    Int<T> lowest;
-  };
-  Visit stack[32];
-  int pending = 0, level = tree.top_level();
-  int64_t node = 0, leaves = 0;
-  for (;;) {
-    if (level > 0) {
-      --level, node *= 2;
-      if (tree.outgrows_cache() && level > 0) {
-        __builtin_prefetch(tree.box(level - 1, 2 * node));
-        __builtin_prefetch(tree.box(level - 1, 2 * node + 2));
-      } else if (tree.outgrows_cache()) {
-        unrolled<2>([&](int child) POINTOPS_LAMBDA {
-          unrolled<3>([&](int axis) POINTOPS_LAMBDA {
-            __builtin_prefetch(tree.column(axis) + (node + child) * kBlock);
-          });
-          __builtin_prefetch(tree.index() + (node + child) * kBlock);
-        });
-      }
-      const Vec<T> left = packet.dist2_to_box(tree.box(level, node));
-      const Vec<T> right = packet.dist2_to_box(tree.box(level, node + 1));
-      const Int<T> left_lowest = tree.lowest(level, node), right_lowest = tree.lowest(level, node + 1);
-      const Mask to_left = collector.wants(left, left_lowest),
-                 to_right = collector.wants(right, right_lowest);
-      if (to_left && to_right) {
-        // The lanes vote for the nearer child. A draw goes to the lower index, which wins ties.
-        const Mask voters = to_left | to_right;
-        const int lead = count_lanes(less(right, left) & voters) - count_lanes(less(left, right) & voters);
-        const bool right_first = (Collector::kByIndex ? 0 : 2 * lead) + (right_lowest < left_lowest) > 0;
-        stack[pending++] = {right_first ? left : right, node + !right_first, level,
-                            right_first ? left_lowest : right_lowest};
-        node += right_first;
-        continue;
-      }
-      node += to_right != 0;
-      if (to_left | to_right) continue;
-    } else {
-      for (int64_t i = node * kBlock; i < (node + 1) * kBlock; i += kChains) {
-        const Int<T>* const index = tree.index() + i;
-        packet.template offer<kChains>(collector, tree.column(0) + i, 1, tree.stride(),
-                                       [&](int j) POINTOPS_LAMBDA { return index[j]; });
-      }
-      collector.end_block();
-      ++leaves;
-    }
-    do {
-      if (pending == 0) return leaves;
-      --pending;
-    } while (!collector.wants(stack[pending].dist2, stack[pending].lowest));
-    node = stack[pending].node, level = stack[pending].level;
-  }
 }
 
 }  // namespace pointops::cpu::POINTOPS_ISA

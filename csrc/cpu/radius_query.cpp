@@ -1,8 +1,8 @@
 // Every point in each query's ball. One pass counts them, and a second writes them in order of index.
 #include "cpu/ball_collectors.h"
+#include "cpu/descent.h"
 #include "cpu/forest.h"
 #include "cpu/kernels.h"
-#include "cpu/packet.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -37,13 +37,14 @@ void collect(const Context& context, const Balls& balls, Make make) {
     parallel_for(threads, packets, kLanes<T> * cycles_each(b), [&](int64_t begin, int64_t end) {
       with_dim<T>(dim, [&](T, auto dim) {
         Packet<T, decltype(dim)> packet(dim);
+        Descent descent(points, dim);
         auto collector = make(b, kLanes<T>);
         for (int64_t first = begin * kLanes<T>; first < end * kLanes<T> && !collector.gives_up();
              first += kLanes<T>) {
           const int count = std::min<int64_t>(kLanes<T>, query.searched() - first);
           packet.fill(query, first, count);
           collector.reset();
-          by_tree ? descend(packet, *points.tree, collector)
+          by_tree ? descent.search(packet, collector)
                   : scan(packet, points.rows, points.size, dim, collector);
           collector.write(packet.rows, count);
         }

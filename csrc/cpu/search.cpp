@@ -2,9 +2,9 @@
 #include "cpu/search.h"
 
 #include "cpu/collectors.h"
+#include "cpu/descent.h"
 #include "cpu/forest.h"
 #include "cpu/kernels.h"
-#include "cpu/packet.h"
 #include "cpu/screen.h"
 #include "cpu/single_query.h"
 #include "cpu/sweeps.h"
@@ -18,6 +18,7 @@ template <class T, class Dim, class Collector>
 int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request, Dim dim,
                        Collector collector, bool by_tree, bool trial, int64_t begin, int64_t end) {
   Packet<T, Dim> packet(dim);
+  Descent<T, Dim> descent(points, dim);
   // A crowded ball is costly in the tree, but the first few points of the cloud may fill it. So after a
   // costly descent the next packets scan for as long as that took, until one fails to finish.
   int64_t prefix = by_tree ? 0 : points.size, pause = 0, visited = 0;
@@ -29,7 +30,7 @@ int64_t search_packets(const Cloud<T>& query, const Cloud<T>& points, const Requ
       request.prefetch(packet.rows[lane]);
     if (!scan(packet, points.rows, prefix, dim, collector) && by_tree) {
       if (prefix) collector.reset(), pause = cost::kPacketsAfterFailure;
-      const int64_t leaves = descend(packet, *points.tree, collector);
+      const int64_t leaves = descent.search(packet, collector);
       const bool crowded = Collector::kByIndex && --pause < 0 && leaves >= cost::kCrowdedLeaves;
       prefix = crowded ? std::min(cost::kScannedPerVisited * leaves * kBlock, points.size) : 0;
       visited += leaves;
@@ -211,6 +212,7 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
   }
   build_trees(query, points, threads);
   if (points.searched() == 0 || query.searched() == 0) return Strategy::kScan;
+  points.build_wide_tree();
   if (dim <= 3) return Strategy::kPackets;
   // In more dimensions, pruning depends on the data. Try a few queries, and compare leaves per query,
   // weighted by what a leaf costs.

@@ -16,10 +16,16 @@ struct Cloud {
   std::optional<Tree<T>> tree{};
   std::optional<Tree<T>> columns{};   // a tree of one leaf, which keeps the points' order
   std::optional<WideTree<T>> wide{};  // the same nodes as `tree`, regrouped
+  Buffer<T> wide_memory{};            // unless it lies in a forest
 
   int64_t searched() const { return tree ? tree->size() : size; }  // a tree has only the finite points
   void build_tree(int threads) {
     if (!tree) tree.emplace(rows, size, dim, kBlock, threads);
+  }
+  void build_wide_tree() {
+    if (wide) return;
+    wide_memory = Buffer<T>(WideTree<T>::words(tree->size(), dim));
+    wide.emplace(wide_memory.get(), tree->size(), dim).fill(*tree);
   }
   void build_columns() {
     if (!columns) columns.emplace(rows, size, dim, round_up(size, kBlock), 1);

@@ -64,6 +64,17 @@ struct Key<double> {
   }
 };
 
+// Plain numbers, none of them NaN.
+template <class T>
+struct Number {
+  Vec<T> value;
+
+  static POINTOPS_INLINE void order(Number& low, Number& high) {
+    const Vec<T> a = low.value, b = high.value;
+    low.value = min(a, b), high.value = max(a, b);
+  }
+};
+
 constexpr int kRun = 16;  // keys that a network orders in registers
 
 // The steps below are Batcher's. Each works on keys[First + Step * i] for i below Size.

@@ -4,6 +4,7 @@
 
 #include "common/formulas.h"
 #include "cpu/kernels.h"
+#include "cpu/sorting.h"
 
 namespace pointops::cpu::POINTOPS_ISA {
 namespace {
@@ -55,10 +56,33 @@ Cut<T> find_cut(const T* keys, int64_t size, int64_t target, T low, T high, T* s
   return {low, target - below};
 }
 
+// Of a node of `Width` keys for each lane, the least key of the upper half.
+template <int Width, class T>
+Vec<T> find_medians(const T* const (&nodes)[kLanes<T>]) {
+  constexpr int L = kLanes<T>, kHalf = Width / 2;
+  Number<T> keys[Width];
+  for (int first = 0; first < Width; first += kRun) {
+    Number<T> run[kRun];
+    unrolled<kRun / L>([&](int part) POINTOPS_LAMBDA {
+      Vec<T> square[L];
+      unrolled<L>([&](int lane) POINTOPS_LAMBDA { square[lane] = load(nodes[lane] + first + part * L); });
+      transpose(square);
+      unrolled<L>([&](int i) POINTOPS_LAMBDA { run[part * L + i] = {square[i]}; });
+    });
+    sort_run(run);
+    unrolled<kRun>([&](int i) POINTOPS_LAMBDA { keys[first + i] = run[i]; });
+  }
+  merge_runs(keys, kHalf);
+  merge_runs(keys + kHalf, kHalf);
+  Vec<T> median = splat(kInfinity<T>);
+  for (int i = 0; i < kHalf; ++i) median = min(max(keys[i].value, keys[Width - 1 - i].value), median);
+  return median;
+}
+
 template <class T>
-void mark_left(const T* keys, int64_t vectors, Cut<T> cut, uint16_t* left) {
+POINTOPS_INLINE void mark_left(const T* keys, int64_t vectors, Cut<T> cut, uint16_t* left) {
   int64_t i = 0;
-  for (; cut.ties > 0; ++i) {
+  for (; cut.ties > 0 && i < vectors; ++i) {
     const Vec<T> v = load(keys + i * kLanes<T>);
     Mask chosen = less(v, splat(cut.value));
     for (Mask tied = less_equal(v, splat(cut.value)) & ~chosen; tied && cut.ties;
@@ -82,6 +106,26 @@ POINTOPS_INLINE void partition(T* column, int64_t vectors, const uint16_t* left,
     to_right = compress(to_right, v, chosen ^ kAllLanes<T>);
   }
   std::memcpy(to_left, aside, (to_right - aside) * sizeof(T));
+}
+
+// Nodes that cover this many points are built together, a level at a time, so that their work overlaps.
+constexpr int64_t kMostBuiltTogether = 2048;
+constexpr int64_t kFewestSortedNodes = 4;  // fewer leave too many lanes idle
+
+// Stable, for consecutive nodes of `Width` points.
+template <int Width, class T>
+void partition_each(T* column, int64_t nodes, const uint16_t* left) {
+  constexpr int L = kLanes<T>, kVectors = Width / L;
+  alignas(Vec<T>) T parted[kMostBuiltTogether + L];
+  for (int64_t node = 0; node < nodes; ++node, left += kVectors) {
+    for (const Mask flipped : {Mask{0}, kAllLanes<T>}) {
+      T* to = parted + node * Width + (flipped ? Width / 2 : 0);
+      unrolled<kVectors>([&](int i) POINTOPS_LAMBDA {
+        to = compress(to, load(column + node * Width + i * L), left[i] ^ flipped);
+      });
+    }
+  }
+  std::memcpy(column, parted, nodes * Width * sizeof(T));
 }
 
 // An odd number of blocks, so that columns share no cache sets.
@@ -145,43 +189,94 @@ void Tree<T>::copy_finite(const T* __restrict rows, int64_t count, Dim dim) {
   size_ = size;
 }
 
+// Finds a node's box, its lowest index and its longest side.
 template <class T>
 template <class Dim>
-void Tree<T>::build(int level, int64_t node, int last_level, Dim dim, Scratch& scratch) {
-  const int64_t width = leaf_size_ << level, begin = node * width, half = width / 2;
-  const int64_t size = std::min(width, size_ - begin);
-  T* const low = boxes_ + (first_[level] + node) * 2 * dim;
-  T* const high = low + dim;
+POINTOPS_INLINE void Tree<T>::measure(int level, int64_t node, Dim dim) {
+  const int64_t width = leaf_size_ << level, begin = node * width, size = std::min(width, size_ - begin);
+  const int64_t at = first_[level] + node, stride = stride_;
+  T *const low = boxes_ + at * 2 * dim, *const high = low + dim;
   if (size <= 0) {
     std::fill(low, high + dim, kNaN<T>);
-    lowest_[first_[level] + node] = 0;
+    lowest_[at] = 0;
     return;
   }
-  const int64_t vectors = round_up(size, kBlock) / kLanes<T>;
-  T* const points = columns_ + begin;
-  lowest_[first_[level] + node] = index_[begin];
+  const T* const points = columns_ + begin;
   int64_t axis = 0;
+  T longest = 0;
   for (int64_t d = 0; d < dim; ++d) {
     Vec<T> least = splat(kInfinity<T>), most = -least;
-    for (int64_t i = 0; i < vectors; ++i) {
-      const Vec<T> v = load(points + d * stride_ + i * kLanes<T>);
+    for (int64_t i = 0; i < size; i += kLanes<T>) {
+      const Vec<T> v = load(points + d * stride + i);
       least = min(v, least), most = max(v, most);
     }
     low[d] = min_across(least)[0], high[d] = max_across(most)[0];
-    axis = high[d] - low[d] > high[axis] - low[axis] ? d : axis;
+    axis += (d - axis) * (high[d] - low[d] > longest);  // a branch here would be a guess
+    longest = max(high[d] - low[d], longest);
   }
-  axes_[first_[level] + node] = axis;
-  if (level > 0 && size > half && low[axis] < high[axis]) {
-    T* const spare = scratch.spare.get() + begin;
-    uint16_t* const left = scratch.left.get() + begin / kLanes<T>;
-    const T* const keys = points + axis * stride_;
-    mark_left(keys, vectors, find_cut(keys, size, half, low[axis], high[axis], spare), left);
-    for (int64_t d = 0; d < dim; ++d) partition(points + d * stride_, vectors, left, spare);
-    partition(index_ + begin, vectors, left, spare);
+  lowest_[at] = index_[begin], axes_[at] = axis;
+}
+
+template <class T>
+template <class Dim>
+void Tree<T>::split(int level, int64_t node, Dim dim, Scratch& scratch) {
+  const int64_t width = leaf_size_ << level, begin = node * width, size = std::min(width, size_ - begin);
+  if (size <= width / 2) return;
+  const int64_t along = axis(level, node), vectors = round_up(size, kBlock) / kLanes<T>;
+  const T low = box(level, node)[along], high = box(level, node)[dim + along];
+  if (low == high) return;
+  T *const points = columns_ + begin, *const spare = scratch.spare.get() + begin;
+  uint16_t* const left = scratch.left.get() + begin / kLanes<T>;
+  const T* const keys = points + along * stride_;
+  mark_left(keys, vectors, find_cut(keys, size, width / 2, low, high, spare), left);
+  for (int64_t d = 0; d < dim; ++d) partition(points + d * stride_, vectors, left, spare);
+  partition(index_ + begin, vectors, left, spare);
+}
+
+// In a small node, find_cut() mostly waits for its own guesses. So these are sorted, a node in each lane.
+// Returns the first node that is still to be split.
+template <class T>
+template <int Level>
+int64_t Tree<T>::split_small(int64_t begin, int64_t end) {
+  constexpr int L = kLanes<T>, kWidth = kBlock << Level, kVectors = kWidth / L;
+  const int64_t full = std::min(end, size_ / kWidth) - begin;
+  if (leaf_size_ != kBlock || full < kFewestSortedNodes) return begin;
+  uint16_t left[kMostBuiltTogether / L];
+  for (int64_t first = 0; first < full; first += L) {
+    const T* keys[L];
+    for (int lane = 0; lane < L; ++lane) {
+      const int64_t node = begin + std::min(first + lane, full - 1);
+      keys[lane] = column(axis(Level, node)) + node * kWidth;
+    }
+    const Vec<T> medians = find_medians<kWidth>(keys);
+    for (int lane = 0; lane < std::min<int64_t>(L, full - first); ++lane) {
+      Cut<T> cut{medians[lane], kWidth / 2};
+      for (int i = 0; i < kWidth; i += L) cut.ties -= count_lanes(less(load(keys[lane] + i), splat(cut.value)));
+      mark_left(keys[lane], kVectors, cut, left + (first + lane) * kVectors);
+    }
   }
+  for (int64_t d = 0; d < dim_; ++d) partition_each<kWidth>(columns_ + d * stride_ + begin * kWidth, full, left);
+  partition_each<kWidth>(index_ + begin * kWidth, full, left);
+  return begin + full;
+}
+
+// Builds nodes [begin, end) of a level, and those below them down to `last_level`.
+template <class T>
+template <class Dim>
+void Tree<T>::build(int level, int64_t begin, int64_t end, int last_level, Dim dim, Scratch& scratch) {
+  for (int64_t node = begin; node < end; ++node) measure(level, node, dim);
+  if (level == 0) return;
+  const int64_t unsplit = level == 1   ? split_small<1>(begin, end)
+                          : level == 2 ? split_small<2>(begin, end)
+                          : level == 3 ? split_small<3>(begin, end)
+                                       : begin;
+  for (int64_t node = unsplit; node < end; ++node) split(level, node, dim, scratch);
   if (level == last_level) return;
-  build(level - 1, 2 * node, last_level, dim, scratch);
-  build(level - 1, 2 * node + 1, last_level, dim, scratch);
+  const int64_t last = std::min(2 * end, round_up(nodes(level - 1), 2));
+  const int64_t step = leaf_size_ << level > kMostBuiltTogether ? 1 : 2 * (end - begin);
+  for (int64_t child = 2 * begin; child < last; child += step) {
+    build(level - 1, child, std::min(child + step, last), last_level, dim, scratch);
+  }
 }
 
 template <class T>
@@ -240,7 +335,7 @@ Tree<T>::Tree(const T* rows, int64_t count, int64_t dim, int64_t leaf_size, int 
       const int64_t count = level == top_level_ ? 1 : round_up(nodes(level), 2);
       const double cycles = double(leaf_size << level) * dim * (level - last_level + 1);
       parallel_for(threads, count, cycles, [&](int64_t begin, int64_t end) {
-        for (int64_t node = begin; node < end; ++node) build(level, node, last_level, dim, scratch);
+        for (int64_t node = begin; node < end; ++node) build(level, node, node + 1, last_level, dim, scratch);
       });
     }
   });

@@ -50,7 +50,13 @@ class Tree {
   template <class Dim>
   void copy_finite(const T* rows, int64_t count, Dim dim);
   template <class Dim>
-  void build(int level, int64_t node, int last_level, Dim dim, Scratch& scratch);
+  void build(int level, int64_t begin, int64_t end, int last_level, Dim dim, Scratch& scratch);
+  template <class Dim>
+  void measure(int level, int64_t node, Dim dim);
+  template <class Dim>
+  void split(int level, int64_t node, Dim dim, Scratch& scratch);
+  template <int Level>
+  int64_t split_small(int64_t begin, int64_t end);
 
   int64_t size_, dim_, leaf_size_, stride_;
   int top_level_;

@@ -95,7 +95,7 @@ class Walker {
     const I lane = min_across(least) & (kBlock - 1);
     unrolled<kParts>([&](int j)
                          POINTOPS_LAMBDA { dist2[j] = lanes(j) == lane ? splat(kInfinity<T>) : dist2[j]; });
-    return std::min<int64_t>(group * kBlock + lane[0], wide_.children(tier) - 1);
+    return wide_.child(tier, group, lane[0]);
   }
 
   // From the first leaf, goes back up the path and down into every child that the list still wants.

@@ -1,5 +1,5 @@
-// Every fourth level of a tree, regrouped so that one query measures a node's 16 children at once, as it does
-// a leaf's 16 points. The groups of tier 0 hold leaves. Like the tree's, the layout is the same on every
+// Every fourth level of a tree, regrouped so that a node's 16 children are measured at once, as a
+// leaf's 16 points are. The groups of tier 0 hold leaves. Like the tree's, the layout is the same on every
 // target.
 #pragma once
 
@@ -42,7 +42,10 @@ class WideTree {
   }
 
   int tiers() const { return tiers_; }
-  int64_t children(int tier) const { return children_[tier]; }
+  // It is in range whatever the memory holds.
+  int64_t child(int tier, int64_t group, int lane) const {
+    return std::min(group * kBlock + lane, children_[tier] - 1);
+  }
   // A block for each coordinate of the low corners, then of the high ones. Spare children lie at infinity.
   T* boxes(int tier, int64_t group) const { return memory_ + (first_[tier] + group) * group_words(); }
   Int<T>* lowest(int tier, int64_t group) const {
