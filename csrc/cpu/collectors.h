@@ -106,6 +106,14 @@ class TopK {
     if (queued_ >= batch_) merge();
   }
 
+  // Each lane's distance in a slot, leaving aside the points that are still queued.
+  POINTOPS_INLINE V dist2_in(int64_t slot) const {
+    V dist2 = splat(request_.radius2);
+    I index;
+    if (merged_) read(slot, dist2, index);
+    return dist2;
+  }
+
   // In place of offer(): a batch of points that differ from lane to lane.
   int64_t batch() const { return batch_; }
   POINTOPS_INLINE void take(const V* dist2, const I* index) { merge(dist2, index); }
@@ -186,7 +194,8 @@ class TopK {
     const V radius2 = splat(request_.radius2);
     unrolled<K::kParts>([&](int part) POINTOPS_LAMBDA {
       K* const list = &keys_[part * list_size_];
-      const auto entering = [&](int64_t i) POINTOPS_LAMBDA { return key(dist2[i], index[i] - I{}, radius2, part); };
+      const auto entering = [&](int64_t i)
+                                POINTOPS_LAMBDA { return key(dist2[i], index[i] - I{}, radius2, part); };
       if (kept_ <= kRun / 4) return merge_in_registers<kRun / 4>(list, entering);
       if (kept_ <= kRun) return merge_in_registers<kRun>(list, entering);
       K* const batch = merged_ ? &keys_[K::kParts * list_size_] : list;

@@ -28,6 +28,7 @@ constexpr double kSideBySidePoint = 30;    // the least cycles that a point adds
 constexpr double kAlikeSizes = 0.5;        // clouds within this fraction of each other take as long to build
 constexpr int64_t kLeastSharedWidth = 16;  // channels; narrower gradient rows of a cloud stay with one thread
 constexpr int64_t kMostCachedTree = 200'000;  // points; in a larger tree, prefetching pays
+constexpr int64_t kPrefetchedValues = 512;    // how far ahead, in rows that are passed through once
 
 // The steps of a search. Fitted.
 constexpr Linear kMerge{6, 1 / 40.0};  // a candidate into a packet's lists, by k

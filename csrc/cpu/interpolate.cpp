@@ -57,6 +57,7 @@ void forward(const Context& context, const InterpolateArgs& args) {
       for_each_vector<T>(channels, [&](int64_t c, auto part) POINTOPS_LAMBDA {
         Vec<T> sum{};
         for (const auto& term : blend) sum += term.weight * part.load(blend.features(term) + c);
+        __builtin_prefetch(out + c + cost::kPrefetchedValues, 1);
         part.store(out + c, sum);
       });
     };
@@ -103,6 +104,8 @@ void backward(const Context& context, const InterpolateBackwardArgs& args) {
       Blend<T> blend(args.forward);
       readers.for_each_list(share.source, [&](const List& list) POINTOPS_LAMBDA {
         blend.read(list);
+        const T* const ahead = grad + list.center * channels + std::max(channels, cost::kPrefetchedValues);
+        for (int64_t c = 0; c < channels; c += kLanes<T>) __builtin_prefetch(ahead + c);
         for (const auto& term : blend) {
           if (!share.owns(term.index)) continue;
           add_row(out + term.index * channels, grad + list.center * channels, channels, term.weight);

@@ -115,12 +115,12 @@ class Screen {
         request_(request),
         grid_(grid),
         rounded_(rounded),
+        margin_(grid.margin()),
         kept_(std::min<int64_t>(
             cost::kScreenCandidates(request.k) + cost::kScreenDoubt(request.k) * points.dim, points.size)),
         tile_(grid.words() * kPackets),
         rough_idx_(L * kept_),
-        rough_dist2_(L * kept_),
-        rough_request_{kept_, kInfinity<float>, false, false, 0, rough_idx_.get(), rough_dist2_.get()},
+        rough_request_{kept_, kInfinity<float>, false, false, 0, rough_idx_.get(), nullptr},
         best_(request, points.size),
         exact_dist2_(best_.batch()),
         exact_index_(best_.batch()) {
@@ -151,10 +151,11 @@ class Screen {
     }
   }
 
-  // The squared distances on the grid, |q|² + |p|² - 2 q·p, to a few points. Inlined, the sums leave the
-  // registers.
+  // The squared distances on the grid, |q|² + |p|² - 2 q·p, to a few points. Returns the packets that have
+  // one within their limits, and writes nothing if none has. Inlined, the sums leave the registers.
   template <bool Fused>
-  __attribute__((noinline)) void multiply(int64_t first, I (&dist2)[kPackets][kPointsAtOnce]) const {
+  __attribute__((noinline)) Mask multiply(int64_t first, const V* limits,
+                                          V (&dist2)[kPackets][kPointsAtOnce]) const {
     const int64_t words = grid_.words();
     const int32_t* const points = &rounded_.words[first * words];
     const int32_t* const next =
@@ -171,27 +172,40 @@ class Screen {
             add_pair_products<Fused>(sums[p][j], tile_[w * kPackets + p], splat(points[j * words + w]));
       });
     }
-    each([&](int p, int j) POINTOPS_LAMBDA { dist2[p][j] = sums[p][j]; });
+    Mask near = 0;
+    unrolled<kPackets>([&](int p) POINTOPS_LAMBDA {
+      I least = sums[p][0];
+      unrolled<kPointsAtOnce>([&](int j) POINTOPS_LAMBDA { least = min(sums[p][j], least); });
+      near |= Mask{less_equal(__builtin_convertvector(least, V), limits[p]) != 0} << p;
+    });
+    if (near)
+      each([&](int p, int j) POINTOPS_LAMBDA { dist2[p][j] = __builtin_convertvector(sums[p][j], V); });
+    return near;
+  }
+
+  // No point further than this on the grid is among a lane's k nearest. It only ever falls.
+  POINTOPS_INLINE V limit(const TopK<float, false>& rough) const {
+    return square(square_root(rough.dist2_in(request_.k - 1)) + margin_);
   }
 
   void find_candidates() {
     const int64_t size = points_.size;
     const bool fused = fuses_pairs();
     TopK<float, false>* const rough = rough_.data();
-    for (int p = 0; p < kPackets; ++p) rough[p].reset();
+    V limits[kPackets];
+    for (int p = 0; p < kPackets; ++p) rough[p].reset(), limits[p] = limit(rough[p]);
     for (int64_t next = 0; next < size; next += kPointsAtOnce) {
       const int64_t first = std::min(next, size - kPointsAtOnce);  // the last few overlap those before
-      I sums[kPackets][kPointsAtOnce];
-      fused ? multiply<true>(first, sums) : multiply<false>(first, sums);
-      unrolled<kPackets>([&](int p) POINTOPS_LAMBDA {
-        I least = sums[p][0];
-        unrolled<kPointsAtOnce>([&](int j) POINTOPS_LAMBDA { least = min(sums[p][j], least); });
-        if (!rough[p].wants(__builtin_convertvector(least, V), 0)) return;
-        unrolled<kPointsAtOnce>([&](int j) POINTOPS_LAMBDA {
-          if (first + j >= next) rough[p].offer(__builtin_convertvector(sums[p][j], V), first + j);
-        });
+      V dist2[kPackets][kPointsAtOnce];
+      Mask near = fused ? multiply<true>(first, limits, dist2) : multiply<false>(first, limits, dist2);
+      for (; near; near &= near - 1) {
+        const int p = first_lane(near);
+        for (int j = next - first; j < kPointsAtOnce; ++j) {
+          rough[p].offer(dist2[p][j] <= limits[p] ? dist2[p][j] : splat(kNaN<float>), first + j);
+        }
         rough[p].end_block();
-      });
+        limits[p] = limit(rough[p]);
+      }
     }
   }
 
@@ -201,11 +215,7 @@ class Screen {
     store(rows, lane_numbers<int32_t>());
     rough.write(rows, L, true);
     int64_t candidates = 0;
-    for (int lane = 0; lane < count; ++lane) {
-      const float* const dist2 = &rough_dist2_[lane * kept_];
-      const float limit = square(std::sqrt(dist2[request_.k - 1]) + grid_.margin());
-      while (candidates < kept_ && dist2[candidates] <= limit) ++candidates;
-    }
+    while (candidates < kept_ && less_equal(rough.dist2_in(candidates), limit(rough))) ++candidates;
     if (candidates == kept_) return false;
     best_.reset();
     for (int64_t slot = 0; slot < candidates;) {
@@ -227,7 +237,7 @@ class Screen {
     for (int lane = 0; lane < L; ++lane) {
       index[lane] = rough_idx_[lane * kept_ + slot];
       from[lane] = query_.rows + (first + std::min(lane, count - 1)) * dim;
-      to[lane] = points_.rows + index[lane] * dim;
+      to[lane] = points_.rows + std::max(index[lane], 0) * dim;
     }
     V sum{};
     for_each_vector<float>(dim, [&](int64_t d, auto part) POINTOPS_LAMBDA {
@@ -237,7 +247,8 @@ class Screen {
       transpose(gaps);
       unrolled<L>([&](int axis) POINTOPS_LAMBDA { sum = add_square(sum, gaps[axis]); });
     });
-    dist2 = sum;
+    dist2 = index < 0 ? splat(request_.radius2) : sum;  // a lane with fewer candidates
+    index = max(index, I{});
   }
 
   void scan(int64_t first, int count) const {
@@ -252,11 +263,11 @@ class Screen {
   const Request<float>& request_;
   const Grid& grid_;
   const RoundedPoints& rounded_;
+  float margin_;
   int64_t kept_;    // candidates for each query
   Buffer<I> tile_;  // (words, kPackets): minus twice the queries
   I length2_[kPackets] = {};
   Buffer<int64_t> rough_idx_;
-  Buffer<float> rough_dist2_;
   const Request<float> rough_request_;
   std::vector<TopK<float, false>> rough_;
   TopK<float, false> best_;

@@ -216,25 +216,25 @@ Strategy plan_search(Cloud<T>& query, Cloud<T>& points, const Request<T>& reques
   if (dim <= 3) return Strategy::kPackets;
   // In more dimensions, pruning depends on the data. Try a few queries, and compare leaves per query,
   // weighted by what a leaf costs.
-  const auto leaves = [&](Strategy strategy, int trials) {
-    double sum = 0;
-    for (int i = 0; i < trials; ++i) {
-      const int64_t packet = query.searched() * (2 * i + 1) / (2 * trials) / kLanes<T>;
-      sum += run_packets(query, points, request, strategy, true, packet, packet + 1);
-    }
-    return sum / trials;
-  };
   const int trials =
       std::clamp<int64_t>(query.size / cost::kQueriesPerPacketTrial, 1, cost::kMostPacketTrials);
   const double scanned = points.tree->nodes(0) * (screened ? cost::kScreenShare : 1);
   const double all = algorithm == Algorithm::kTree ? kInfinity<double> : scanned;
+  const auto mean_cost = [&](Strategy strategy, int trials, double of_leaf) {
+    double mean = 0;
+    for (int i = 0; i < trials && mean < all; ++i) {
+      const int64_t packet = query.searched() * (2 * i + 1) / (2 * trials) / kLanes<T>;
+      mean += of_leaf * run_packets(query, points, request, strategy, true, packet, packet + 1) / trials;
+    }
+    return mean;
+  };
   const bool nearest = k == 1 && !request.by_index;
   const double descent = cost::kSingleLevel * points.tree->top_level() / dim;
   const int single_trials = cost::kSingleTrialsPerPacketTrial * trials;
   const double singly =
-      nearest ? descent + cost::kSingleLeaf(1.0 / dim) * leaves(Strategy::kSingly, single_trials) : all;
+      nearest ? descent + mean_cost(Strategy::kSingly, single_trials, cost::kSingleLeaf(1.0 / dim)) : all;
   if (singly < cost::kCheapestPacket && singly < all) return Strategy::kSingly;
-  const double in_packets = cost::kPacketLeaf * leaves(Strategy::kPackets, trials);
+  const double in_packets = mean_cost(Strategy::kPackets, trials, cost::kPacketLeaf);
   if (singly < std::min(in_packets, all)) return Strategy::kSingly;
   return in_packets < all ? Strategy::kPackets : Strategy::kScan;
 }

@@ -106,6 +106,15 @@ POINTOPS_INLINE Vec<double> square_root(Vec<double> v) {
 #endif
 }
 
+POINTOPS_INLINE Vec<float> square_root(Vec<float> v) {
+#ifdef POINTOPS_X86
+  return POINTOPS_X86(sqrt_ps)(v);
+#else
+  return Vec<float>{__builtin_sqrtf(v[0]), __builtin_sqrtf(v[1]), __builtin_sqrtf(v[2]),
+                    __builtin_sqrtf(v[3])};
+#endif
+}
+
 // Each lane holds two 16-bit integers, and gets the sum of their products. Only x86 does it in one
 // instruction.
 #ifdef POINTOPS_X86

@@ -95,7 +95,9 @@ class Sieve {
   void search(const T* queries, int64_t first, int count) {
     Int<T> rows[L], sifted[L] = {};
     store(rows, lane_numbers<Int<T>>() + Int<T>(first));
-    for (int lane = 0; lane < count; ++lane) sifted[lane] = sift(queries + (first + lane) * dim_, lane);
+    for (int lane = 0; lane < count; ++lane)
+      sifted[lane] =
+          sift(queries + (first + lane) * dim_, &dist2_[lane * room_], &index_[lane * room_], minima_.get());
     best_.reset();
     const I counts = load(sifted);
     for (int64_t at = 0, most = max_across(counts)[0]; at < most; at += kRun) {
@@ -117,9 +119,9 @@ class Sieve {
   }
 
  private:
-  // Leaves the query's candidates in the lane's lists, and returns their number.
-  POINTOPS_INLINE Int<T> sift(const T* query, int lane) {
-    T* const all = &dist2_[lane * room_];
+  // Leaves the query's candidates in the two lists, and returns their number.
+  __attribute__((noinline)) Int<T> sift(const T* query, T* __restrict all, Int<T>* __restrict index,
+                                        V* __restrict minima) const {
     const int64_t groups = round_up(2 * request_.k, L);  // of every so-many-th point
     V least = splat(request_.radius2), most = V{};
     for (int64_t group = 0; group < groups; group += L) {
@@ -130,27 +132,26 @@ class Sieve {
         store(all + i, sums[0]);
         minimum = min(sums[0], minimum);
       }
-      minima_[group / L] = minimum;
+      minima[group / L] = minimum;
       least = min(minimum, least), most = max(minimum, most);
     }
     // A bound that k of the groups' minima meet is met by the k nearest points.
-    T low = min_across(least)[0], high = max_across(most)[0];
+    V low = min_across(least), high = max_across(most);
     for (int step = 0; step < 5; ++step) {
-      const T middle = low / 2 + high / 2;
-      int within = 0;
-      for (int64_t i = 0; i < groups / L; ++i) within += count_lanes(less_equal(minima_[i], splat(middle)));
-      high = within >= request_.k ? middle : high;
-      low = within >= request_.k ? low : middle;
+      const V middle = low / 2 + high / 2;
+      Int<T> within = 0;
+      for (int64_t i = 0; i < groups / L; ++i) within += count_lanes(less_equal(minima[i], middle));
+      const auto met = splat(within) >= Int<T>(request_.k);  // as a vector, since a branch would be a guess
+      high = met ? middle : high;
+      low = met ? low : middle;
     }
-    T* dist2 = all;
-    Int<T>* index = &index_[lane * room_];
-    for (int64_t i = 0; i < size_; i += L) {
-      const V sums = load(all + i);
-      const Mask near = less_equal(sums, splat(high));
-      dist2 = compress(dist2, sums, near);
-      index = compress(index, load(columns_.index() + i), near);
-    }
-    return dist2 - all;
+    // The candidates' positions come first, since fetching a few values costs less than compressing them all.
+    Int<T>* end = index;
+    I position = lane_numbers<Int<T>>();
+    for (int64_t i = 0; i < size_; i += L, position += L)
+      end = compress(end, position, less_equal(load(all + i), high));
+    for (int64_t i = 0; i < end - index; ++i) all[i] = all[index[i]], index[i] = columns_.index()[index[i]];
+    return end - index;
   }
 
   const Tree<T>& columns_;

@@ -251,11 +251,13 @@ int64_t Tree<T>::split_small(int64_t begin, int64_t end) {
     const Vec<T> medians = find_medians<kWidth>(keys);
     for (int lane = 0; lane < std::min<int64_t>(L, full - first); ++lane) {
       Cut<T> cut{medians[lane], kWidth / 2};
-      for (int i = 0; i < kWidth; i += L) cut.ties -= count_lanes(less(load(keys[lane] + i), splat(cut.value)));
+      for (int i = 0; i < kWidth; i += L)
+        cut.ties -= count_lanes(less(load(keys[lane] + i), splat(cut.value)));
       mark_left(keys[lane], kVectors, cut, left + (first + lane) * kVectors);
     }
   }
-  for (int64_t d = 0; d < dim_; ++d) partition_each<kWidth>(columns_ + d * stride_ + begin * kWidth, full, left);
+  for (int64_t d = 0; d < dim_; ++d)
+    partition_each<kWidth>(columns_ + d * stride_ + begin * kWidth, full, left);
   partition_each<kWidth>(index_ + begin * kWidth, full, left);
   return begin + full;
 }
