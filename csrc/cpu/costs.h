@@ -16,8 +16,11 @@ struct Linear {
   POINTOPS_INLINE constexpr double operator()(double size) const { return fixed + each * size; }
 };
 
+// Less work, in cycles, stays with one thread. Measured: calls of up to 25 µs took longer on two.
+constexpr double kLeastShared = 100'000;
+
 // Sharing work among threads. Estimated.
-constexpr double kLeastTask = 12'000;  // cycles; a smaller task does not repay waking a thread
+constexpr double kLeastTask = 12'000;  // cycles; a smaller task does not repay handing it out
 constexpr int kTasksPerThread = 16;    // so that one that ends early can help the others
 // A cloud gets every thread if it is this many times a thread's part of the batch, and this many cycles.
 constexpr double kSharedCloudExcess = 1.15;
@@ -77,7 +80,7 @@ constexpr int64_t kLeastSelectedPerQuery = 16'384;
 // Walks down a built tree, a query at a time. Fitted on a KITTI sweep and a million points, for k up to 64.
 constexpr Linear kWalk{200, 70};  // by k
 // With fewer points than this for each query, packets are faster.
-constexpr Linear kPointsPerWalk{0.5, 4};  // by the neighbours after the first
+constexpr Linear kPointsPerWalk{3, 3};  // by the neighbours after the first
 constexpr double kMostPointsPerWalk = 80;
 // These are estimated.
 constexpr int64_t kPointsPerBallWalk = 32;  // in a radius query
@@ -108,7 +111,7 @@ constexpr int64_t kFpsFewestPicksForTree = 80;
 constexpr int64_t kFpsFewestLeaves = 6;
 constexpr int64_t kFpsMostRoundDim = 4;               // in more dimensions, picks are never local
 constexpr int64_t kFpsLeastCloudForRounds = 100'000;  // points, when only the cache gains
-constexpr int64_t kFpsLeastCloudForSharing = 30'000;  // points, when threads share the rounds
+constexpr int64_t kFpsLeastCloudForSharing = 60'000;  // points, when threads share the rounds
 constexpr int64_t kFpsSmallestRound = 256;            // picks
 constexpr int64_t kFpsGroupsPerThread = 4;            // fewer would leave most picks along the seams
 constexpr double kFpsLoneCloud = 0.9;     // the part of a batch from which threads share one cloud

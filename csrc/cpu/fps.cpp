@@ -47,7 +47,7 @@ std::vector<Candidate<T>> run_round(Sampler<T, Dim>& sampler, T floor, T top, in
   const int64_t groups = sampler.groups(),
                 parts = std::min<int64_t>(threads, groups / cost::kFpsGroupsPerThread);
   std::vector<std::vector<Candidate<T>>> picks(parts + 1);
-  parallel_for(threads, parts > 1 ? parts : 0, cost::kLeastTask, [&](int64_t begin, int64_t end) {
+  parallel_for(threads, parts > 1 ? parts : 0, cost::kLeastShared, [&](int64_t begin, int64_t end) {
     std::vector<Candidate<T>> own;
     sampler.drain(groups * begin / parts, groups * end / parts, floor, own);
     picks[begin] = std::move(own);

@@ -17,8 +17,7 @@ void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, i
 template <class F>
 void parallel_for(int threads, int64_t count, double cycles_each, F body) {
   if (count <= 0) return;
-  if (threads <= 1 || count == 1 || count * cycles_each < 2 * cost::kLeastTask)
-    return body(int64_t(0), count);
+  if (threads <= 1 || count == 1 || count * cycles_each < cost::kLeastShared) return body(int64_t(0), count);
   const int64_t grain =
       std::max<int64_t>(cost::kLeastTask / cycles_each, count / (cost::kTasksPerThread * threads));
   const auto call = [](void* state, int64_t begin, int64_t end) { (*static_cast<F*>(state))(begin, end); };

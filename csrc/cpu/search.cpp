@@ -272,7 +272,7 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
     });
   }
   if (strategy == Strategy::kSelect) {
-    return share_out(query.size, cost::kLeastTask, [&](auto dim, int64_t begin, int64_t end) {
+    return share_out(query.size, cost::kLeastShared, [&](auto dim, int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) select_neighbors(query, row, points, dim, request);
     });
   }
@@ -280,8 +280,8 @@ void find_neighbors(const Cloud<T>& query, const Cloud<T>& points, const Request
     if (!is_finite(query.rows + i * query.dim, query.dim)) request.mark_missing(i, i + 1);
   }
   const int64_t packets = round_up(query.searched(), kLanes<T>) / kLanes<T>;
-  const double cycles =
-      threads > 1 ? search_cycles(query.size, points.size, points.dim, request.k) / (packets + 1) : 0;
+  const auto estimate = strategy == Strategy::kScan || points.dim > 3 ? scan_cycles : descent_cycles;
+  const double cycles = threads > 1 ? estimate(kLanes<T>, points.size, points.dim, request.k) : 0;
   parallel_for(threads, packets, cycles, [&](int64_t begin, int64_t end) {
     run_packets(query, points, request, strategy, false, begin, end);
   });

@@ -149,7 +149,9 @@ class SortedPoints {
 
 template <class T>
 void walk(const Cloud<T>& query, const Cloud<T>& points, const Request<T>& request, int threads) {
-  parallel_for(threads, query.size, cost::kWalk(request.k), [&](int64_t begin, int64_t end) {
+  const int64_t bunches = round_up(query.size, kAbreast) / kAbreast;
+  parallel_for(threads, bunches, kAbreast * cost::kWalk(request.k), [&](int64_t first, int64_t last) {
+    const int64_t begin = first * kAbreast, end = std::min(last * kAbreast, query.size);
     with_dim<T>(points.dim, [&](T, auto dim) {
       const auto run = [&](auto list) { Walker(points, dim).search(query.rows, begin, end, list); };
       if (request.by_index) return run(SortedPoints<T, true>(request));

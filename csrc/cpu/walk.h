@@ -15,12 +15,13 @@ namespace pointops::cpu::POINTOPS_ISA {
 template <class T>
 using Distances = Vec<T>[kBlock / kLanes<T>];
 
+constexpr int kAbreast = 8;  // queries
+
 template <class T, class Dim>
 class Walker {
   using V = Vec<T>;
   using I = Vec<Int<T>>;
   static constexpr int L = kLanes<T>, kParts = kBlock / L;
-  static constexpr int kAbreast = 8;  // queries
 
  public:
   Walker(const Cloud<T>& points, Dim dim) : tree_(*points.tree), wide_(*points.wide), dim_(dim) {}
