@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ._forest import forest_of
 from ._index import Index, searched
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
@@ -28,9 +29,8 @@ def _run(
     check_count("k", k)
     check_choice("order", order, ("index", "nearest"))
     check_choice("pad", pad, ("none", "first"))
-    return search(
-        launch, queries, source, k, squared_radius(radius), order == "index", pad == "first", forest
-    )
+    trees = None if forest is None else forest_of(source, forest)
+    return search(launch, queries, source, k, squared_radius(radius), order == "index", pad == "first", trees)
 
 
 _op = define_differentiable(

@@ -24,7 +24,8 @@ def _room(source: Clouds) -> tuple[Forest, int]:
     """An empty forest for ``source``, and the bytes that it needs."""
     data = source["data"]
     dim = source["dim"]
-    point_bytes = (4 if dim <= 3 else dim + 1) * data.element_size()
+    words = 4 if dim <= 3 else 0 if data.is_cuda else dim + 1  # CUDA has no tree above three dimensions
+    point_bytes = words * data.element_size()
     row_bytes, cloud_bytes = 2 * point_bytes, _SPARE_POINTS["cuda" if data.is_cuda else "cpu"] * point_bytes
     rows = source["rows"] * source["count"] if data.dim() == 3 else source["rows"]
     size = rows * row_bytes + source["count"] * cloud_bytes

@@ -1,13 +1,19 @@
 """Points that are prepared once and searched many times."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from ._forest import build_forest
+from ._forest import Forest, build_forest, forest_of
 from ._library import needs_reference, on_meta
-from ._views import compute_type, reals
+from ._native import MAX_CLOUD_SIZE, launch
+from ._search import search
+from ._shortcut import is_plain, is_watched
+from ._views import Clouds, clouds, compute_type, reals
+from .results import Neighbors
 
 # The points, their lengths, their ptr, and their trees if they have any.
 Searched = tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]
@@ -58,6 +64,39 @@ class Index:
             wide, forest = self._widen()
             points = points.double() if tracked else wide
         return points, self._lengths, self._ptr, forest
+
+    @cached_property
+    def _described(self) -> tuple[Clouds, Forest] | None:
+        """The kernel's view of an Index of one cloud, (N, D), that takes no gradient."""
+        points = self._points
+        if points.dim() != 2 or self._ptr is not None or points.requires_grad or not is_plain(points):
+            return None
+        source = clouds("points", points, None, None)
+        return source, forest_of(source, self._forest)
+
+    def _nearest_at_once(self, query: Tensor, k: int) -> Neighbors | None:
+        """Serves the call in a loop of ICP or tracking, which takes less time than the op's checks.
+
+        Returns None for any other call, and so for a wrong one.
+        """
+        if is_watched() or type(query) is not Tensor or type(k) is not int or self._described is None:
+            return None
+        if query.requires_grad or forward_ad._current_level >= 0 or not is_plain(query):
+            return None
+        source, forest = self._described
+        points, shape = self._points, query.shape
+        if query.dtype is not points.dtype or query.device != points.device:
+            return None
+        if (
+            len(shape) != 2
+            or shape[1] != source["dim"]
+            or shape[0] > MAX_CLOUD_SIZE
+            or not 0 <= k <= source["rows"]
+        ):
+            return None
+        queries: Clouds = {**source, "data": query.contiguous(), "rows": shape[0]}
+        dist2, idx = search(launch, queries, source, k, forest=forest)
+        return Neighbors(idx, dist2)
 
     def _widen(self) -> tuple[Tensor, Tensor | None]:
         """The points and the trees with which to answer float64 queries."""

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from ._forest import Forest, forest_of
 from ._index import Index, searched
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
@@ -14,7 +15,7 @@ from .results import Neighbors
 
 
 def _search_others(
-    launch: Launch, queries: Clouds, source: Clouds, k: int, forest: Tensor | None
+    launch: Launch, queries: Clouds, source: Clouds, k: int, forest: Forest | None
 ) -> tuple[Tensor, Tensor]:
     """Finds one neighbour more, then drops the query's own row, which duplicates may have pushed anywhere."""
     data, shape = queries["data"], source["data"].shape
@@ -57,9 +58,10 @@ def _run(
 ) -> tuple[Tensor, Tensor]:
     queries, source = query_and_points(query, points, lengths, ptr, query_lengths, query_ptr)
     check_count("k", k, source)
+    trees = None if forest is None else forest_of(source, forest)
     if exclude_self:
-        return _search_others(launch, queries, source, k, forest)
-    return search(launch, queries, source, k, forest=forest)
+        return _search_others(launch, queries, source, k, trees)
+    return search(launch, queries, source, k, forest=trees)
 
 
 _op = define_differentiable(
@@ -93,6 +95,15 @@ def knn(
         ``idx`` and differentiable ``dist2``, ``(B, M, k)`` or ``(M, k)``, padded with -1 and inf. They
         have a batch axis if either input has.
     """
+    if (
+        isinstance(points, Index)
+        and exclude_self is False
+        and lengths is ptr is query_lengths is query_ptr is None
+    ):
+        found = points._nearest_at_once(query, k)
+        if found is not None:
+            return found
+        del found  # from the locals below
     points, lengths, ptr, forest = searched(query, points, lengths, ptr)
     if needs_reference(query=query, points=points):
         del forest

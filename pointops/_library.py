@@ -10,18 +10,15 @@ from torch.autograd import forward_ad
 
 from ._native import launch
 from ._schema import check_types
+from ._shortcut import shortcut
 
 # Three private names of torch remain below. The costs beside them are those of the public way, measured on a
 # kNN of 16 points, which takes 10 µs, or 14 µs with a gradient.
 _LIBRARY = torch.library.Library("pointops", "DEF")
 
 
-def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
-    """Defines an op that has no gradient, and returns a function that calls it.
-
-    ``run(launch, *arguments)`` checks, allocates and launches. Given a ``launch`` that does nothing, it is
-    also the op's fake implementation, so the two cannot disagree.
-    """
+def _register(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a function that calls the op through the dispatcher."""
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for key in ("CPU", "CUDA"):
         _LIBRARY.impl(name, partial(run, launch), key)
@@ -40,9 +37,34 @@ def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _with_shortcut(schema: str, run: Callable[..., Any], dispatch: Callable[..., Any]) -> Callable[..., Any]:
+    pass_on = shortcut(schema)
+
+    def call(*args: Any) -> Any:
+        passed = pass_on(args)
+        if passed is None:
+            return dispatch(*args)
+        try:
+            return run(launch, *passed)
+        except (ValueError, OverflowError, RuntimeError):
+            check_types(schema, args)  # the dispatcher would have refused an int of over 64 bits
+            raise
+
+    return call
+
+
+def define(schema: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    """Defines an op that has no gradient, and returns a function that calls it.
+
+    ``run(launch, *arguments)`` checks, allocates and launches. Given a ``launch`` that does nothing, it is
+    also the op's fake implementation, so the two cannot disagree.
+    """
+    return _with_shortcut(schema, run, _register(schema, run))
+
+
 def _any_requires_grad(args: tuple[Any, ...]) -> bool:
     for arg in args:  # noqa: SIM110, since any() with a generator is slower
-        if getattr(arg, "requires_grad", False):
+        if arg is not None and getattr(arg, "requires_grad", False):
             return True
     return False
 
@@ -58,12 +80,14 @@ def define_differentiable(
     ``save(ctx, inputs, output)`` keeps what ``differentiate(ctx, *grads)`` needs. That returns the gradients
     of the leading inputs; the rest get none. The gradient of an unused output is None.
     """
-    op = define(schema, run)
+    op = _register(schema, run)
     name = schema.partition("(")[0]
 
-    def compute(*args: Any) -> Any:
+    def below_autograd(*args: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():  # register_autograd: 2 µs, or 11 µs with a gradient
             return op(*args)
+
+    compute = _with_shortcut(schema, run, below_autograd)
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.set_materialize_grads(False)
@@ -93,7 +117,7 @@ def define_differentiable(
 
     # torch.func needs the form with setup_context, which is slower to call.
     record = function(forward=forward, backward=backward, jvp=jvp)
-    transform = function(forward=compute, setup_context=setup_context, backward=backward, jvp=jvp)
+    transform = function(forward=below_autograd, setup_context=setup_context, backward=backward, jvp=jvp)
     _LIBRARY.impl(name, record, "Autograd")
 
     def call(*args: Any) -> Any:

@@ -37,11 +37,16 @@ def _fits(kind: str, value: Any) -> bool:
     return _is_real(value) if kind == "float" else _is_integer(value)
 
 
+def parameters(schema: str) -> list[list[str]]:
+    """The kind and the name of each."""
+    listed = schema.partition("(")[2].partition(")")[0]
+    return [parameter.partition("=")[0].split() for parameter in listed.split(", ")]
+
+
 def check_types(schema: str, args: Sequence[Any]) -> None:
     """Raises TypeError for the first of ``args`` that ``schema``, as given to ``define``, does not take."""
-    op, _, rest = schema.partition("(")
-    for parameter, value in zip(rest.partition(")")[0].split(", "), args, strict=False):
-        kind, name = parameter.partition("=")[0].split()
+    op = schema.partition("(")[0]
+    for (kind, name), value in zip(parameters(schema), args, strict=False):
         if not _fits(kind, value):
             expected = kind.replace("SymInt", "int").replace("Scalar", "float").replace("?", " or None")
             got = f"int {value}" if type(value) is int else type(value).__name__

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._forest import forest_of
+from ._forest import Forest
 from ._group import group, group_backward
 from ._library import define_backward
 from ._native import Launch
@@ -50,11 +50,11 @@ def search(
     radius2: float = math.inf,
     by_index: bool = False,
     pad_first: bool = False,
-    forest: Tensor | None = None,
+    forest: Forest | None = None,
 ) -> tuple[Tensor, Tensor]:
     data = queries["data"]
-    dist2 = data.new_empty(size=(*data.shape[:-1], k))
-    idx = torch.empty_like(dist2, dtype=torch.int64)
+    shape = (queries["count"], queries["rows"], k) if data.dim() == 3 else (queries["rows"], k)
+    dist2, idx = data.new_empty(size=shape), data.new_empty(size=shape, dtype=torch.int64)
     fields = {
         "query": queries,
         "points": source,
@@ -69,7 +69,7 @@ def search(
     if forest is None:
         launch("search", data, **fields)
     else:
-        launch("search_forest", data, search=fields, forest=forest_of(source, forest))
+        launch("search_forest", data, search=fields, forest=forest)
     return dist2, idx
 
 

@@ -57,7 +57,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 def check_count(name: str, count: int, source: Clouds | None = None) -> None:
     """A count is never negative, and not more than the clouds of a plain batch ``source`` hold."""
-    if exceeds(0, count) or exceeds(count, MAX_CLOUD_SIZE):
+    if type(count) is int and not 0 <= count <= MAX_CLOUD_SIZE:
         raise ValueError(f"{name} must be between 0 and {MAX_CLOUD_SIZE:,}, got {count}")
     if source and source["lengths"] is None and source["ptr"] is None and exceeds(count, source["rows"]):
         raise ValueError(f"{name} must be at most the number of points, {source['rows']}, got {count}")
@@ -81,6 +81,8 @@ def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 def reals(name: str, tensor: Tensor, dtype: torch.dtype, like: Tensor) -> Tensor:
     """A contiguous ``tensor`` of the compute type."""
+    if tensor.dtype is dtype and (tensor is like or tensor.device == like.device):
+        return tensor.contiguous()
     if not tensor.dtype.is_floating_point:
         raise TypeError(f"{name} must have a floating-point dtype, got {tensor.dtype}")
     check_device(name, tensor, like)
@@ -116,12 +118,14 @@ def check_video(video: Tensor) -> None:
 
 def clouds(name: str, data: Tensor, lengths: Tensor | None, ptr: Tensor | None, prefix: str = "") -> Clouds:
     """Describes a padded or packed batch. ``data`` comes from ``reals``."""
-    check_layout(name, data)
     shape = data.shape
+    axes = len(shape)
+    if axes != 2 and axes != 3:  # the test is far cheaper than the call
+        check_layout(name, data)
     rows, dim = shape[-2], shape[-1]
     if exceeds(1, dim):
         raise ValueError(f"{name} must have at least one coordinate, got shape {tuple(shape)}")
-    if len(shape) == 3:
+    if axes == 3:
         batch = shape[0]
         if ptr is not None:
             raise ValueError(f"{prefix}ptr needs packed {name} of shape (N, D), got {tuple(shape)}")
