@@ -59,7 +59,7 @@ class Descent {
                                        [&](int j) POINTOPS_LAMBDA { return index[j]; });
       }
       collector.end_block();
-      reach = furthest_wanted();
+      if (!Collector::kByIndex) reach = furthest_wanted();
       ++leaves;
     }
   }

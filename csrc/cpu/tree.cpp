@@ -43,8 +43,8 @@ Cut<T> find_cut(const T* keys, int64_t size, int64_t target, T low, T high, T* s
     for (int64_t i = 0; i < size; i += kLanes<T>) {
       const V v = load(keys + i);
       count += count_lanes(less(v, splat(guess)));
-      last_left = v < guess ? max(v, last_left) : last_left;
-      first_right = v < guess ? first_right : min(v, first_right);
+      last_left = max(v < guess ? v : splat(low), last_left);
+      first_right = min(v < guess ? splat(high) : v, first_right);
     }
     if (count == target) return {guess, 0};
     const bool raise = count < target;
