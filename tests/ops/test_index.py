@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 
 import pointops
 from pointops import _C, reference
@@ -164,10 +165,21 @@ def test_a_compiled_function_takes_an_index(device):
     assert_identical(compiled(query, pointops.Index(points)), reference.knn(query, points, 2))
 
 
+def test_many_dimensions_take_no_room_for_trees_on_cuda():
+    with FakeTensorMode():
+        sizes = [
+            torch.ops.pointops.build_forest(torch.empty(100, dim, device="cuda"), None, None).numel()
+            for dim in (3, 4)
+        ]
+    assert sizes[0] > 0
+    assert sizes[1] == 0
+
+
+@pytest.mark.parametrize("queries", [3, 200], ids=["walks", "packets"])
 @pytest.mark.parametrize("k", [1, 3])
-def test_the_raw_op_is_safe_with_a_forest_of_noise(device, rng, k):
+def test_the_raw_op_is_safe_with_a_forest_of_noise(device, rng, k, queries):
     _C.set_algorithm("tree")
-    query, points = torch.rand(3, 3, device=device), torch.rand(300, 3, device=device)
+    query, points = torch.rand(queries, 3, device=device), torch.rand(300, 3, device=device)
     forest = torch.ops.pointops.build_forest(points, None, None)
     with pytest.raises(ValueError, match="forest"):
         torch.ops.pointops.knn(query, points[:200], k, None, None, None, None, False, forest)
@@ -176,4 +188,4 @@ def test_the_raw_op_is_safe_with_a_forest_of_noise(device, rng, k):
     damaged = torch.where(words == 300, words, noise).view(torch.uint8)  # all but the number of points
     for order in ("index", "nearest"):
         found = torch.ops.pointops.ball_query(query, points, 9, k, order, "none", *[None] * 4, damaged)
-        assert found[1].shape == (3, k)
+        assert found[1].shape == (queries, k)

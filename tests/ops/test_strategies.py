@@ -36,6 +36,19 @@ def test_fps_in_rounds_on_several_threads(rng, kind, dtype):
         assert torch.equal(pointops.fps(points, k), expected[:, :k])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("kind", KINDS)
+def test_packets_down_a_tree_of_three_tiers(rng, kind, dtype):
+    points = torch.tensor(with_holes(rng, KINDS[kind](rng, 4700)), dtype=dtype)
+    query = points[:150] + 0.25
+    for k in (1, 4, 5, 16, 17):
+        results = []
+        for algorithm in ("tree", "scan"):
+            _C.set_algorithm(algorithm)
+            results.append([*pointops.knn(query, points, k), *pointops.ball_query(query, points, 1.5, k)])
+        assert_identical(*results)
+
+
 @pytest.mark.parametrize("noise", [0, 0.01, 10], ids=["copies", "close matches", "unrelated"])
 @pytest.mark.parametrize("dim", [9, 40])
 def test_nearest_points_in_many_dimensions(dim, noise):
