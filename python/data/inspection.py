@@ -97,6 +97,9 @@ def format_inspection(result: dict[str, Any]) -> str:
             lines.append(f"{'none' if code == '-1' else code:6}{count:12,}")
     if not result["classes"] and not result["point_labels"]:
         lines.append("no labels")
+    fields = [name for name in result["channels"] if "class" in name or "label" in name]
+    if fields and not result["point_labels"]:
+        lines.append(f"to count the points' own labels, add --point_labels {fields[0]}")
     if ignored := result["ignored"]:
         kinds = Counter(Path(path).suffix.lower() or "without a suffix" for path in ignored)
         suffixes = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(MAX_LISTED))

@@ -20,6 +20,7 @@ from .layouts.folders import is_test_split
 from .layouts.recognition import PathLike, recognise
 from .layouts.sample_labels import label_samples
 from .layouts.sources import Layout, Source
+from .synthetic.generated import is_generated
 
 log = logging.getLogger(__name__)
 MAX_LISTED = 20
@@ -40,7 +41,11 @@ def open_clouds(
 
 def paths_of(data: Data) -> list[str]:
     """The absolute paths that `data` names; none if it is in memory."""
-    return [os.path.abspath(path) for path in _listed_paths(data)]
+    return [_absolute(path) for path in _listed_paths(data)]
+
+
+def _absolute(path: PathLike) -> str:
+    return os.fspath(path) if is_generated(path) else os.path.abspath(path)
 
 
 def _listed_paths(data: Data) -> list[PathLike]:
@@ -55,7 +60,7 @@ class Catalogue:
 
     def __init__(self, data: Data, config: DataConfig, video: bool) -> None:
         self.paths, self.config, self.video = paths_of(data), config, video
-        self._given = {os.path.abspath(path): os.fspath(path) for path in _listed_paths(data)}
+        self._given = {_absolute(path): os.fspath(path) for path in _listed_paths(data)}
         self.name = ", ".join(self.paths) or "the data"
         if config.labels and len(self.paths) != 1:
             raise ValueError(f"{option('labels')} describes one folder, but {len(self.paths)} were given")

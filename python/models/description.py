@@ -4,6 +4,7 @@ Every later release must open what this one writes. So a description lists every
 uses, and a changed default, a renamed option or a renamed tensor needs a new FORMAT and a migration here.
 """
 
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from .registry import lookup
 
 FORMAT = 2
 CONFIG_FILE = "config.yaml"
+BUILTIN = Path(__file__).with_name("builtin")  # the run that comes with the package
 Config = TypeVar("Config")
 
 
@@ -56,6 +58,12 @@ class Description:
         content = {"format": FORMAT, **asdict(self)}
         content["options"] = content.pop("options")  # the long part goes last
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode()
+
+
+def find_run(run: str | os.PathLike[str]) -> Path:
+    """The folder of a run to read. `builtin` is the package's, unless the caller has one of that name."""
+    path = Path(run)
+    return BUILTIN if path == Path(BUILTIN.name) and not (path / CONFIG_FILE).exists() else path
 
 
 def read_description(run: Path) -> Description:

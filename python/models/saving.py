@@ -15,7 +15,7 @@ from ..data import Batch
 from ..data.atomic import new_folder, write_atomically
 from ..data.checks import plain
 from .backbones.backbone import Pooling
-from .description import CONFIG_FILE, Description, read_description
+from .description import CONFIG_FILE, Description, find_run, read_description
 from .encoder import Encoder, Origin, build_encoder
 from .registry import lookup, name_of, register
 from .task import Head, Task
@@ -67,7 +67,7 @@ def is_finished(run: Path) -> bool:
 
 def load_task(run: str | os.PathLike[str]) -> Any:
     """All that a run trained, decoder or key encoder included, on the CPU and in evaluation mode."""
-    run = Path(run)
+    run = find_run(run)
     description = read_description(run)
     try:
         task = build(description)
@@ -83,8 +83,8 @@ def load_task(run: str | os.PathLike[str]) -> Any:
 def load(run: str | os.PathLike[str]) -> Any:
     """A run's model, on the CPU and in evaluation mode. It takes raw clouds (B, N, 3) or videos (B, T, N, 3).
 
-    A pretraining run gives an `Encoder`, which returns features. Any other gives a `Classifier` or a
-    `Segmenter`, which returns logits and has the attributes `classes` and `encoder`.
+    A pretraining run, or "builtin", gives an `Encoder`, which returns features. Any other gives a
+    `Classifier` or a `Segmenter`, which returns logits and has the attributes `classes` and `encoder`.
     """
     return load_task(run).model()
 

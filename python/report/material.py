@@ -1,5 +1,6 @@
 """Runs and data, opened once, with the results that several figures share."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -61,7 +62,8 @@ class Material:
             raise ValueError(f"up must be one of {', '.join(get_args(Axis))}, got {up!r}")
         self.devices = Devices(accelerator)
         self.data_name = ", ".join(Path(path).name for path in paths_of(data)) or "the data"
-        self.runs = open_runs([run, *paths_of(compare)], self.devices)
+        others = [compare] if isinstance(compare, str | os.PathLike) else compare
+        self.runs = open_runs([run, *others], self.devices)
         self.run = self.runs[0]
         self.scenes = any(isinstance(run.task.encoder.cutting, Columns) for run in self.runs)
         self._limit = limit

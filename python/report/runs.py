@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..data.layouts.recognition import PathLike
+from ..models.description import find_run
 from ..training.devices import Devices
 from ..training.text import label
 from ..training.trained import Trained
@@ -22,6 +23,7 @@ class ShownRun(Trained):
 
 def open_runs(folders: Sequence[PathLike], devices: Devices) -> list[ShownRun]:
     """Each folder once, named by its last part, or by its path from the common parent if two share that."""
+    folders = [find_run(folder) for folder in folders]
     paths = list({Path(folder).resolve(): Path(os.path.abspath(folder)) for folder in folders}.values())
     if len(paths) > MAX_RUNS:
         raise ValueError(f"a report compares a run with at most {MAX_RUNS - 1} others, got {len(paths) - 1}")

@@ -1,5 +1,6 @@
 """Fitting a new run to its data. Every option that changes is recorded with the value that was asked for."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ from ..models.saving import task_of
 from .devices import Devices
 from .options import loop_options
 from .source import Source
+
+log = logging.getLogger(__name__)
 
 SCENE_PROBES = 9  # scenes that are looked at
 PROBE_POINTS = 2**22  # about so many points are read for any other measurement
@@ -135,6 +138,8 @@ def _channel_statistics(inputs: Inputs, train: Clouds, source: Source | None) ->
     for name in train.config.channels:
         values = torch.cat([batch.channels[name][present(batch.points)] for batch in batches]).double()
         mean, deviation = values.mean(0), values.std(0, correction=0)
+        if not deviation.any():
+            log.warning("The channel %s is the same in every point that was looked at", name)
         if name == "normal":
             mean, deviation = torch.zeros_like(mean), torch.ones_like(deviation)
         statistics[name] = {

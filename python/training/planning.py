@@ -89,6 +89,8 @@ def _open(
     point_labels = catalogue.has_point_labels
     catalogue.config = reading(point_labels)
     kind = lookup(request.choose(point_labels)[0], ROLES[request.command])
+    if kind.supervised and not kind.per_point and request.stated.get("data_options.ignore_labels"):
+        raise ValueError("ignore_labels leaves points out of a segmentation, which needs --point_labels")
     stated = request.merged(point_labels, scenes=False)
     takes_val = (
         kind.supervised

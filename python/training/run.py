@@ -21,7 +21,7 @@ from ..data.atomic import new_folder, npz_bytes, write_atomically
 from ..data.identity import IDENTITY, NO_SKETCH, is_among
 from ..data.layouts.recognition import PathLike
 from ..models import Task
-from ..models.description import CONFIG_FILE, Description, read_description
+from ..models.description import BUILTIN, CONFIG_FILE, Description, read_description
 from ..models.saving import SAMPLES_FILE, WEIGHTS_FILE, is_finished, weights_to_bytes
 
 STATE_FILE = "state.pt"
@@ -61,7 +61,7 @@ class Run:
         self.path = Path(path)
 
     def __str__(self) -> str:
-        return str(self.path)
+        return BUILTIN.name if self.path == BUILTIN else str(self.path)
 
     @cached_property
     def description(self) -> Description:

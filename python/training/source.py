@@ -7,7 +7,7 @@ from torch import nn
 
 from ..data.layouts.recognition import PathLike
 from ..models import Task, load_task
-from ..models.description import Description
+from ..models.description import Description, find_run
 from ..models.registry import lookup
 from ..models.saving import SAMPLES_FILE, describe, task_of, weights_to_bytes
 from .run import Run, Samples
@@ -29,7 +29,7 @@ class Source:
             self.samples = self.run.samples if (self.run.path / SAMPLES_FILE).exists() else Samples()
             self.name = hashlib.sha256(weights_to_bytes(self.task.state_dict(), True)).hexdigest()[:16]
         else:
-            self.run, self.task = Run(encoder), load_task(encoder)
+            self.run, self.task = Run(find_run(encoder)), load_task(encoder)
             self.description, self.samples, self.finished = (
                 self.run.description,
                 self.run.samples,

@@ -35,11 +35,12 @@ def summary(
     if encoder.cutting.noun != train.noun:
         data += f" in {len(inputs):,} {encoder.cutting.noun}"
     facts = {
-        "start": description.encoder or "random weights",
+        "start": str(Run(description.encoder)) if description.encoder else "random weights",
         "model": f"{description.backbone} of {parameters / 1e6:.2f}M parameters, {preset}",
         "data": f"{data}; {counted(held_out, noun)} held out" if held_out else data,
         "taken as": _taken_as(run, task),
         "channels": _channels(encoder.channels, train),
+        "ignores": _ignored(train) if task.per_point else "",
     }
     if turned := set(train.axes.tolist()) - {"", train.up}:
         facts["up axis"] = f"turned from {' and '.join(sorted(turned))} to {train.up}"
@@ -52,7 +53,7 @@ def summary(
             f"lr {options.lr:g} after a warm-up of {options.warmup:.0%}",
         ]
         if options.unfreeze_epoch:
-            schedule.append(f"backbone frozen for {options.unfreeze_epoch} epochs")
+            schedule.append(f"backbone frozen for {counted(options.unfreeze_epoch, 'epoch')}")
         facts["schedule"] = "; ".join(schedule + task.facts())
         facts["device"] = (
             f"{options.precision_on(devices.device)} on {devices.processes} x {devices.device.type}"
@@ -82,6 +83,15 @@ def _taken_as(run: Run, task: Task) -> str:
             f"scenes, cut into columns of radius {scenes['radius']:.3g} (--scenes.cut false takes them whole)"
         )
     return "whole objects (--scenes.cut true cuts them as scenes)" if task.per_point else ""
+
+
+def _ignored(train: Clouds) -> str:
+    sample, code, count = train.store.index.tally.T
+    own = np.isin(sample, train.where)
+    return ", ".join(
+        f"label {label} ({counted(int(count[own & (code == label)].sum()), 'point')})"
+        for label in train.config.ignore_labels or []
+    )
 
 
 def _channels(used: list[str], train: Clouds) -> str:

@@ -14,6 +14,7 @@ from ..data.identity import is_among
 from ..data.layouts.recognition import PathLike
 from ..data.opening import Catalogue, Data, Split, paths_of
 from ..models import Head, Task, load_task
+from ..models.description import find_run
 from . import inference
 from .devices import Devices
 from .fitting import UNIT_REMEDY
@@ -25,7 +26,7 @@ OWN_FILES_ONLY = ("labels", "skip_bad", "variant")  # reading options that say n
 
 class Trained(Run):
     def __init__(self, path: PathLike, devices: Devices) -> None:
-        super().__init__(path)
+        super().__init__(find_run(path))
         self.devices = devices
         self.task: Task = load_task(path).to(devices.device)
         if not self.finished:

@@ -24,6 +24,7 @@ from .options import DeviceOptions, as_stated, loop_options, validate
 from .run import Progress, Run, Samples
 from .source import Source
 from .summary import summary
+from .text import counted
 from .trained import Trained, moved_table
 
 PROBE_STATISTICS_INPUTS = 2048
@@ -114,6 +115,8 @@ class Trainer:
             train, validation = self.clouds.subset(samples.train), self.clouds.subset(samples.validation)
             inputs = task.encoder.cutting.inputs(train)
             devices.say(summary(run, task, loop_options(options), train, inputs, len(validation), devices))
+            if progress.step:
+                devices.say(f"continuing after {counted(progress.step, 'step')}")
             task.to(devices.device)
             if task.steps:
                 Loop(run, task, options, devices, inputs, validation).fit(progress, optimizer)

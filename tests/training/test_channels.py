@@ -116,3 +116,8 @@ def test_normals_stay_normal_to_their_surface(options):
     tangents = torch.nn.functional.normalize(moved[:, :, 1:] - moved[:, :, :1], dim=-1, eps=1e-30)
     assert (tangents * turned).sum(-1).abs().max() < 1e-3 and not torch.allclose(turned, normals)
     assert_close(turned.norm(dim=-1), torch.ones(20, 50, 1, dtype=torch.float64))
+
+
+def test_a_channel_without_variation_is_named(painted, tmp_path, caplog):
+    finetune(painted, tmp_path / "run", channels=["color", "intensity"], linear=True, **MICRO)
+    assert [record.args for record in caplog.records if "is the same" in record.message] == [("intensity",)]

@@ -132,3 +132,9 @@ def test_resume_refuses_a_new_recipe_and_a_second_trainer(encoder):
         resume(encoder, epochs=5)
     with Run(encoder).exclusive(), pytest.raises(ValueError, match="another process"):
         resume(encoder)
+
+
+def test_the_same_command_says_that_it_continues(shapes, tmp_path, capsys):
+    for _ in range(2):
+        pretrain(shapes, tmp_path / "run", **MICRO, time_limit=0)
+    assert capsys.readouterr().err.count("continuing after 1 step\n") == 1

@@ -255,3 +255,18 @@ def test_changed_labels_are_noticed_on_resuming(tmp_path, rng):
     run = finetune(pairs, tmp_path / "run", time_limit=0, **SEGMENT)
     with pytest.raises(ValueError, match="no longer the data"):
         resume(run, data=[(cloud, 1 - labels) for cloud, labels in pairs])
+
+
+def test_a_run_counts_what_it_ignores_and_a_classifier_has_no_points_to_ignore(
+    shapes, scenes, tmp_path, capsys
+):
+    finetune(scenes, tmp_path / "run", **SCENES | {"ignore_labels": [0, 9], "time_limit": 0})
+    unlabelled = sum((read_cloud(file).channels["label"] == 0).sum() for file in scenes.glob("train/*"))
+    assert f"label 0 ({unlabelled:,} points), label 9 (0 points)" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="needs --point_labels"):
+        finetune(shapes, tmp_path / "classifier", ignore_labels=[0], **MICRO)
+
+
+def test_inspect_names_a_field_that_may_hold_labels(scenes, capsys):
+    assert main(["inspect", str(scenes)]) == 0
+    assert "add --point_labels label" in capsys.readouterr().out

@@ -16,12 +16,15 @@ from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
+from tqdm import trange
 
 from ..config import DataConfig
 from ..errors import BadFile, blame
-from ..formats.reading import read_samples
+from ..formats.geometry import Geometry
+from ..formats.reading import Item, item_sample, read_samples
 from ..formats.samples import Sample
 from ..layouts.sources import Source
+from ..synthetic.generated import is_generated, named_shapes
 from ..video.reading import read_videos
 from .rows import RECORD, write_sample
 
@@ -118,11 +121,20 @@ def read_source(source: Source, config: DataConfig, video: bool) -> Iterator[Sam
         config = copy.copy(config)
         config.point_labels = None
     with blame(path := Path(source.path)):
+        if is_generated(source.path):
+            yield from _generate(source.path, config)
+            return
         path.stat()
         if video:
             yield from read_videos(path, config, source.span)
         else:
             yield from read_samples(path, config, source.label_file if config.point_labels else None)
+
+
+def _generate(name: str, config: DataConfig) -> Iterator[Sample]:
+    shapes = named_shapes(name)
+    for index in trange(len(shapes), desc="generating", unit="shape", delay=2, leave=False, disable=None):
+        yield item_sample(Path(name), Item(Geometry(shapes[index]), index), config, 0)
 
 
 def _sync(out: BinaryIO) -> None:

@@ -21,7 +21,7 @@ from . import chunks, pruning
 from .chunks import Index
 from .rows import Rows, read_frames
 
-VERSION = 5  # names the chunks' folder: raise it when the readers' output changes
+VERSION = 5  # names the chunks' folder: raise it when what is read or generated changes
 CHUNK_BYTES, CHUNK_SOURCES = 2**23, 512  # on average, whichever comes first
 PARALLEL_SECONDS = 5  # less work than this is done about as soon without workers, which must import torch
 TRIAL_BYTES = 2**27  # a larger chunk is not worth waiting for to learn the pace

@@ -50,10 +50,10 @@ def surface_of(mesh: Geometry) -> Surface | None:
     return Surface(vertices, triangles, areas, faces) if areas.any() else None
 
 
-def draw_spots(surface: Surface, count: int) -> Spots:
-    """Uniform by area, and the same each time."""
+def draw_spots(surface: Surface, count: int, seed: int | np.random.Generator = 0) -> Spots:
+    """Uniform by area."""
     total = np.cumsum(surface.areas)
-    lot, u, v = np.random.default_rng(0).random((3, count, 1))
+    lot, u, v = np.random.default_rng(seed).random((3, count, 1))
     chosen = total.searchsorted(lot[:, 0] * total[-1], "right")
     corners, outside = surface.triangles[chosen], u + v > 1
     u, v = np.where(outside, 1 - u, u), np.where(outside, 1 - v, v)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..config import DataConfig
 from ..files import holds_only_runs, listing, point_files, without_features
+from ..synthetic.generated import is_generated, named_shapes
 from ..video.depth_benchmarks import MSR_NAME, NTU_NAME, NVGESTURE_NAME, is_shrec
 from . import benchmarks, label_files, segmentation_benchmarks, video_benchmarks
 from .folders import folder_layout
@@ -18,6 +19,8 @@ PathLike = str | os.PathLike[str]
 
 
 def recognise(data: PathLike, config: DataConfig, video: bool) -> Layout:
+    if is_generated(data):
+        return _generated(os.fspath(data), video)
     path = Path(os.path.abspath(data))
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
@@ -31,6 +34,13 @@ def recognise(data: PathLike, config: DataConfig, video: bool) -> Layout:
         layout = folder_layout(path, config, video, table is not None and table.has_splits)
         layout.up = known_up(layout.sources)
     return apply_table(layout, table, path, config) if table else layout
+
+
+def _generated(name: str, video: bool) -> Layout:
+    named_shapes(name)  # refuses a malformed name
+    if video:
+        raise ValueError(f"{name} holds single clouds, but videos are expected here")
+    return Layout("generated shapes", [Source(name)], up="z", scenes=False)
 
 
 def _single(path: Path, config: DataConfig, video: bool) -> Layout:
