@@ -17,12 +17,15 @@ from ._index import Index
 from ._interpolate import interpolate
 from ._knn import knn
 from ._native import VERSION, build_info
+from ._onnx_hook import register_with_exporter as _register_with_exporter
 from ._patchify import patchify
 from ._radius_query import radius_query
 from ._tube_aggregate import tube_aggregate
 from ._tube_query import tube_query
 from ._voxelize import voxelize
 from .results import Neighbors, Normals, Pairs, Patches, Tubes, Voxels
+
+_register_with_exporter()
 
 __version__ = VERSION
 __all__ = [

@@ -52,6 +52,7 @@ def violations(path, source):
             allowed = layer(name) == own or (LEVELS[layer(name)] < LEVELS[own] and layer(name) != "compat")
         elif own in ("ops", "compat"):
             allowed = top in {"torch", "numpy", *sys.stdlib_module_names}
+            allowed |= top == "onnxscript" and package == "pointops._onnx"  # which only an export loads
         else:
             allowed = top not in ("tests", "bench", "python")
         if not allowed:

@@ -10,6 +10,7 @@ COMMANDS = {
     "predict": "classify clouds or videos, or label their points",
     "embed": "save a feature vector for each cloud or video",
     "explain": "write an HTML report on what a run has learned",
+    "export": "write a model as an ONNX file, which runs without pointops or torch",
     "import": "turn a Point-MAE or ExpPoint-MAE checkpoint into a run",
 }
 

@@ -46,7 +46,7 @@ def _run(arguments: list[str], own_process: bool) -> int:
     except (ValueError, OSError, FloatingPointError, ModuleNotFoundError) as error:
         if isinstance(error, BrokenPipeError) or os.environ.get("POINTOPS_DEBUG"):
             raise
-        if isinstance(error, ModuleNotFoundError):
+        if isinstance(error, ModuleNotFoundError) and error.name:  # one of ours names its extra itself
             return _fail(f"{error}; the commands need an extra: in the clone, run pip install '.[models]'")
         lists_files = type(error).__name__ == "BadFile"  # by name: its module may be what failed to import
         return _fail(str(error) if lists_files else _one_line(error))

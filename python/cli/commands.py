@@ -158,6 +158,11 @@ COMMANDS = {
         ],
         "labels point_labels",
     ),
+    "export": Command(
+        training.export,
+        "export runs/classifier --out classifier.onnx",
+        lambda: [RUN, Argument("out", "The new file.", "FILE.onnx", required=True)],
+    ),
     "import": Command(
         training.import_checkpoint,
         "import pretrain.pth --preset pointmae-shapenet --out runs/pointmae",

@@ -23,7 +23,7 @@ CANDIDATES = 256  # points among which a training column's middle is drawn
 MIN_SCENE_POINTS = 8192  # a smaller cloud is always taken whole
 PLAN_CELLS = 12  # along each side of the grid on which a cloud is searched for a ground
 _BLOCK = 2**20
-_ROW = 2**31  # a cell's key is x * _ROW + y
+CELLS_PER_ROW = 2**31  # a cell's key is x * CELLS_PER_ROW + y
 
 
 @dataclass
@@ -52,24 +52,24 @@ class PlanGrid:
         keys = np.empty(len(points), np.int64)
         for start in range(0, len(points), _BLOCK):
             x, y = self._cell(points[start : start + _BLOCK, :2]).T
-            keys[start : start + _BLOCK] = x * _ROW + y
+            keys[start : start + _BLOCK] = x * CELLS_PER_ROW + y
         self.order = keys.argsort().astype(np.int32)
         keys.sort()
         self.starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
         self.keys = keys[self.starts[:-1]]
 
     def _cell(self, places: np.ndarray) -> np.ndarray:
-        return ((places - self.corner) / self.side).clip(max=_ROW - 2).astype(np.int64)
+        return ((places - self.corner) / self.side).clip(max=CELLS_PER_ROW - 2).astype(np.int64)
 
     def cells(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The middle and the rows of each cell that has points."""
         for key, start, end in zip(self.keys.tolist(), self.starts, self.starts[1:], strict=False):
-            yield self.corner + (np.array(divmod(key, _ROW)) + 0.5) * self.side, self.order[start:end]
+            yield self.corner + (np.array(divmod(key, CELLS_PER_ROW)) + 0.5) * self.side, self.order[start:end]
 
     def column(self, points: np.ndarray, middle: np.ndarray) -> np.ndarray:
         """The rows of the points that lie within a cell's side of `middle` on the plan, in their order."""
         x, y = self._cell(middle)
-        keys = np.arange(x - 1, x + 2)[:, None] * _ROW + [y - 1, y + 2]
+        keys = np.arange(x - 1, x + 2)[:, None] * CELLS_PER_ROW + [y - 1, y + 2]
         rows = np.concatenate(
             [self.order[start:end] for start, end in self.starts[self.keys.searchsorted(keys)]]
         )

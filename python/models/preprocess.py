@@ -223,7 +223,8 @@ class ClipPreprocess(Preprocess):
         rows = torch.searchsorted(ranks, chosen.int() + 1).clamp(max=size - 1) + frames[:, None] * size
 
         filled = totals[..., 0] > 0
-        shown = torch.maximum((frames * filled).cummax(1).values, filled.int().argmax(1, keepdim=True))
+        latest = (frames * filled[:, None] * (frames <= frames[:, None])).amax(2)  # ONNX has no cummax
+        shown = torch.maximum(latest, filled.int().argmax(1, keepdim=True))
         batch = raw.map_points(lambda values: values.flatten(1, 2)).take(
             pointops.gather(rows, shown).flatten(1)
         )

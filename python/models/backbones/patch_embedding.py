@@ -3,11 +3,13 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .linear import linear
+from .linear import for_onnx, linear
 
 
 def max_over_points(features: Tensor) -> Tensor:
     """(P, K, C) -> (P, C). As channels-last pooling it is vectorised on CPU, which `Tensor.max` is not."""
+    if for_onnx():
+        return features.amax(1)
     return F.max_pool2d(features[:, None].permute(0, 3, 1, 2), (1, features.shape[1])).flatten(1)
 
 

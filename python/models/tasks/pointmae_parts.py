@@ -59,7 +59,10 @@ class PointMAESegmenter(Segmenter[PointTransformer]):
         return PartHead(backbone.width, backbone.channels, len(self.categories), len(self.classes))
 
     def read_input(self, points: Tensor, context: Batch) -> Answer:
-        if context.labels is None or (not self.training and (context.labels < 0).any()):
+        labels, count = context.labels, len(self.categories)
+        if labels is not None and not self.training and torch.compiler.is_compiling():
+            labels = labels.masked_fill(labels < 0, count)  # a graph cannot raise, but it checks its indices
+        elif labels is None or (not self.training and (labels < 0).any()):
             raise ValueError(f"this model needs each shape's category, one of {', '.join(self.categories)}")
         backbone = self.encoder.backbone
         centers, offsets = backbone.patchify(points)
@@ -69,5 +72,5 @@ class PointMAESegmenter(Segmenter[PointTransformer]):
             outputs.append(tokens := block(tokens + positions))
         ends = [-(-len(outputs) * third // 3) - 1 for third in (1, 2, 3)]
         features = torch.cat([backbone.transformer.norm(outputs[end]) for end in ends], -1)
-        category = torch.eye(len(self.categories), dtype=centers.dtype, device=centers.device)[context.labels]
+        category = torch.eye(count, dtype=centers.dtype, device=centers.device)[labels]
         return lambda queries: self.head(centers, features, category, queries)

@@ -144,6 +144,11 @@ class Segmenter(Head[B]):
         """(B, N): each point's code, or -1 for an absent one. It takes far less memory than the logits."""
         return self.codes_of(self._read(raw, categories))
 
+    def logits_at(self, raw: Any, queries: Any, categories: Tensor | None = None) -> Tensor:
+        """(B, Q, classes) for any points of inputs that are already cut. Categories are numbers here."""
+        read = self.encoder.preprocess.read
+        return self._logits(replace(read(raw), labels=categories), read(queries))
+
     @torch.no_grad()
     def codes_of(
         self,

@@ -1,0 +1,1 @@
+"""A trained model as an ONNX file. These modules need the `export` extra."""
