@@ -90,8 +90,13 @@ def main() -> None:
     ours = np.concatenate([each.flatten(0, -2).numpy() for each in expected])
     theirs = np.concatenate([each[-1].reshape(-1, ours.shape[1]) for each in got])
     size = statistics.median(each["points"][..., 0].size for each in feeds)
-    print(f"{len(feeds)} {clouds.noun} of {size:,.0f} points: torch {torch_ms:.2f} ms, ONNX Runtime {onnx_ms:.2f} ms")
-    print(f"largest difference {np.abs(ours - theirs).max():.1e}")
+    print(
+        f"{len(feeds)} {clouds.noun} of {size:,.0f} points: torch {torch_ms:.2f} ms, ONNX Runtime {onnx_ms:.2f} ms"
+    )
+    differences = np.abs(ours - theirs).max(1)
+    print(
+        f"outputs differ by {np.median(differences):.0e} in the median, and {differences.max():.0e} at most"
+    )
     if isinstance(model, Head):
         print(f"{(ours.argmax(1) != theirs.argmax(1)).sum()} of {len(ours):,} labels differ")
     if options.profile:

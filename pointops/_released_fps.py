@@ -28,5 +28,5 @@ def released_fps(points: Tensor, k: int) -> Tensor:
     # With lengths, fps pads where k exceeds the cloud. A trace must not ask, or it would fix the answer.
     may_run_short = torch.compiler.is_compiling() or k > size
     idx = fps(candidates, k, lengths=rows.new_full((batch,), size) if may_run_short else None)
-    first_eligible = eligible.max(1, keepdim=True).indices
+    first_eligible = eligible.int().argmax(1, keepdim=True)  # ONNX has no ArgMax of booleans
     return torch.where(idx < 0, first_eligible, idx)

@@ -9,11 +9,13 @@ from .neighbors import batches, search
 
 def _one_way(source: Batch, target: Batch, squared: bool) -> tuple[Value, Value]:
     """Each cloud's mean, and each point's nearest."""
-    dist2, idx = (slots.squeeze(2) for slots in search(source.points, target.points, source.dim, 1))
+    dist2, idx = (slots.squeeze(2) for slots in search(source, target, 1))
     lengths = source.lengths
     terms = where(within(lengths, dist2.size(1)), dist2 if squared else dist2.sqrt(), 0)
     sound = (lengths > 0) & finite(source.points).squeeze(2).count(1).equals(lengths)
-    return where(sound, terms.sum(1) / lengths.cast(terms.dtype), math.nan), source.rows(target.indices(idx, 2))
+    return where(sound, terms.sum(1) / lengths.cast(terms.dtype), math.nan), source.rows(
+        target.indices(idx, 2)
+    )
 
 
 def chamfer_distance(

@@ -2,18 +2,36 @@
 
 import math
 
-from .graph import END, INT64, Size, Value, arange, compute_type, constant, where
+from .graph import END, INT64, Size, Value, arange, compute_type, constant, either, where
 from .layout import Batch
+from .pruning import LEAST_POINTS, LEAST_QUERIES, pruned_scan
 from .scanning import Select, first, nearest, scan
 
 
-def search(
-    query: Value, points: Value, dim: int, k: Size, limit: float = math.inf, select: Select = nearest
-) -> list[Value]:
-    """``dist2`` and ``idx``, ``(B, M, k)``, of padded batches."""
-    dist2, idx = scan(query, points, dim, k, limit, select)
+def _marked(dist2: Value, idx: Value, limit: float) -> list[Value]:
     found = dist2 < limit
     return [dist2 if limit == math.inf else where(found, dist2, math.inf), where(found, idx, -1)]
+
+
+def search_few(
+    query: Value, points: Value, dim: int, k: Size, limit: float = math.inf, select: Select = nearest
+) -> list[Value]:
+    """``dist2`` and ``idx``, ``(B, M, k)``, of padded batches, by a full scan."""
+    dist2, idx = scan(query, points, dim, k, limit, select)
+    return _marked(dist2, idx, limit)
+
+
+def search(
+    queries: Batch, clouds: Batch, k: Size, limit: float = math.inf, select: Select = nearest
+) -> list[Value]:
+    """The same, but pruned if the clouds turn out to be large when the graph runs."""
+    query, points = queries.points, clouds.points
+    task = query, points, clouds.dim, k, limit, select
+    if clouds.dim > 3 or queries.most_rows < LEAST_QUERIES or clouds.most_rows < LEAST_POINTS:
+        return search_few(*task)
+    large = (query.size(1) >= LEAST_QUERIES) & (points.size(1) >= LEAST_POINTS) & (query.size(0) * k > 0)
+    dist2, idx = either(large, lambda: pruned_scan(*task), lambda: scan(*task))
+    return _marked(dist2, idx, limit)
 
 
 def repeat_first(slots: Value, idx: Value) -> Value:
@@ -38,7 +56,7 @@ def knn(
     forest: Value | None = None,
 ) -> list[Value]:
     queries, clouds = batches(query, points, lengths, ptr, query_lengths, query_ptr)
-    dist2, idx = search(queries.points, clouds.points, clouds.dim, k + 1 if exclude_self else k)
+    dist2, idx = search(queries, clouds, k + 1 if exclude_self else k)
     dist2, idx = queries.rows(dist2), queries.rows(clouds.indices(idx))
     if not exclude_self:
         return [dist2, idx]
@@ -62,7 +80,7 @@ def ball_query(
 ) -> list[Value]:
     queries, clouds = batches(query, points, lengths, ptr, query_lengths, query_ptr)
     select = first if order == "index" else nearest
-    dist2, idx = search(queries.points, clouds.points, clouds.dim, k, radius * radius, select)
+    dist2, idx = search(queries, clouds, k, radius * radius, select)
     if pad == "first":
         dist2, idx = repeat_first(dist2, idx), repeat_first(idx, idx)
     return [queries.rows(dist2), queries.rows(clouds.indices(idx))]

@@ -70,7 +70,7 @@ def estimate_normals(
     points: Value, k: Size, viewpoint: Value | None, lengths: Value | None, ptr: Value | None
 ) -> list[Value]:
     clouds = Batch(points, lengths, ptr, compute_type(points))
-    idx, wide = search(clouds.points, clouds.points, 3, k)[1], clouds.points.cast(DOUBLE)
+    idx, wide = search(clouds, clouds, k)[1], clouds.points.cast(DOUBLE)
     normals, curvature = _plane(*_spread(wide, idx))
     x, y, z = normals.split(3, -1)
     facing = where(abs(z) > LEVEL, z, where(abs(y) > LEVEL, y, x))

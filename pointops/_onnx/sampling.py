@@ -6,7 +6,7 @@ from .arithmetic import sum_of_squares
 from .graph import INT64, Size, Value, arange, compute_type, constant, full, loop, where
 from .grouping import offsets_from, take_rows
 from .layout import Batch, finite, within
-from .neighbors import search
+from .neighbors import search_few
 
 
 def sample(points: Value, dim: int, k: Size, start: Size = 0) -> Value:
@@ -32,7 +32,9 @@ def sample(points: Value, dim: int, k: Size, start: Size = 0) -> Value:
 
 
 def _sample(clouds: Batch, k: Size, start: Size, starts: Value | None) -> Value:
-    return sample(clouds.points, clouds.dim, k, start if starts is None else starts.cast(INT64).unsqueeze(1, 2))
+    return sample(
+        clouds.points, clouds.dim, k, start if starts is None else starts.cast(INT64).unsqueeze(1, 2)
+    )
 
 
 def fps(
@@ -63,7 +65,7 @@ def patchify(
     clouds = Batch(points, lengths, ptr, compute_type(points))
     picks = _sample(clouds, num_patches, start, starts)
     centers = take_rows(clouds.points, picks, math.nan)
-    idx = search(centers, clouds.points, clouds.dim, patch_size)[1]
+    idx = search_few(centers, clouds.points, clouds.dim, patch_size)[1]
     offsets = offsets_from(centers, take_rows(clouds.points, idx), idx)
     return [
         centers.cast(points.dtype),

@@ -5,7 +5,7 @@ import math
 from .graph import INT64, Size, Value, arange, compute_type, concat, constant, full, loop, where
 from .grouping import offsets_from, take_packed_rows, take_rows, with_spare_row
 from .layout import within
-from .neighbors import repeat_first, search
+from .neighbors import repeat_first, search_few
 from .sampling import sample
 from .scanning import first
 
@@ -43,7 +43,7 @@ def tube_query(
         count, sampled, picks = anchors.size(2), constant([], video.dtype), constant([])
     balls = batch * steps * kernel
     queries = anchors.cast(points.dtype).unsqueeze(2).expand(kernel, 1, 1).reshape(balls, count, 3)
-    idx = search(queries, taps.reshape(balls, size, 3), 3, k, radius * radius, first)[1]
+    idx = search_few(queries, taps.reshape(balls, size, 3), 3, k, radius * radius, first)[1]
     return [sampled, repeat_first(idx, idx).reshape(batch, steps, kernel, count, k), frames, picks]
 
 

@@ -64,7 +64,10 @@ class PlanGrid:
     def cells(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The middle and the rows of each cell that has points."""
         for key, start, end in zip(self.keys.tolist(), self.starts, self.starts[1:], strict=False):
-            yield self.corner + (np.array(divmod(key, CELLS_PER_ROW)) + 0.5) * self.side, self.order[start:end]
+            yield (
+                self.corner + (np.array(divmod(key, CELLS_PER_ROW)) + 0.5) * self.side,
+                self.order[start:end],
+            )
 
     def column(self, points: np.ndarray, middle: np.ndarray) -> np.ndarray:
         """The rows of the points that lie within a cell's side of `middle` on the plan, in their order."""

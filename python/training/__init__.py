@@ -10,4 +10,14 @@ from .commands.predict import predict
 from .commands.pretrain import pretrain
 from .commands.resume import resume
 
-__all__ = ["embed", "evaluate", "export", "finetune", "import_checkpoint", "inspect", "predict", "pretrain", "resume"]
+__all__ = [
+    "embed",
+    "evaluate",
+    "export",
+    "finetune",
+    "import_checkpoint",
+    "inspect",
+    "predict",
+    "pretrain",
+    "resume",
+]

@@ -78,7 +78,9 @@ def assemble(model: nn.Module, scale: float | None) -> ir.Model:
             looped = isinstance(cutting, Clips | Columns)
             network = Traced(trace_input(model) if looped else trace_clouds(model))
             results = _mean_over_inputs(model, network, samples) if looped else network(samples)
-            outputs = {"features" if isinstance(model, Encoder) else "logits": (results, ["batch", network.width])}
+            outputs = {
+                "features" if isinstance(model, Encoder) else "logits": (results, ["batch", network.width])
+            }
     return _finish(network.model, nodes, inputs, outputs)
 
 
@@ -110,7 +112,7 @@ def _mean_over_inputs(model: nn.Module, network: Traced, samples: Value) -> Valu
         if isinstance(encoder.cutting, Clips):
             results, shares = map_clips(network.of_one, sample, encoder.cutting.config)
         else:
-            results, shares = map_columns(network.of_one, sample, _squares(encoder, sample))
+            results, shares = map_columns(network.of_one, _squares(encoder, sample))
         shares = shares.unsqueeze(1)
         if model is encoder:
             return [(results * shares).sum(0)]
@@ -146,9 +148,13 @@ def _point_logits(model: Segmenter, network: Traced, samples: Value, categories:
         squares = _squares(model.encoder, cloud)
 
         def label_square(square: Value, answers: Value) -> list[Value]:
-            return label(cloud.take(squares.column(square)), cloud.take(squares.square(square)), answers)
+            return label(squares.column(square), squares.square(square), answers)
 
         logits = joined(*loop(squares.count, label_square, nothing))
-        return [full(0, FLOAT, cloud.size(0), network.width).apply("ScatterND", squares.order.unsqueeze(1), logits)]
+        return [
+            full(0, FLOAT, cloud.size(0), network.width).apply(
+                "ScatterND", squares.order.unsqueeze(1), logits
+            )
+        ]
 
     return loop(samples.size(0), of_sample)[0]

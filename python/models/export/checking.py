@@ -16,7 +16,7 @@ from .tracing import columns_of, encoder_of
 TOLERANCE = 1e-3  # of the largest output
 # Rounding can swap two of a nearest-neighbour probe's voters, so this share of the points may differ by more.
 OUTLIERS = 0.01
-SURVEY_ORIGIN = (7e5, 6e6, 1e2)  # in radii of a sample: float32 would lose its shape there
+FAR_AWAY = (2e4, -3e4, 1e2)  # in radii of a sample, which float32 would distort there
 
 
 def made_up_samples(encoder: Encoder) -> np.ndarray:
@@ -30,7 +30,7 @@ def made_up_samples(encoder: Encoder) -> np.ndarray:
         radius = cutting.radius
     points = rng.uniform(-1, 1, (*shape, 3)) * [0.8, 0.6, 0.4]
     if preprocess.config.normalize != "none":
-        points += SURVEY_ORIGIN
+        points += FAR_AWAY
     channels = rng.normal(preprocess.mean, preprocess.deviation, (*shape, columns_of(encoder) - 3))
     samples = np.concatenate([points * radius, channels], -1)
     samples[1, shape[1] // 2 + 1 :] = np.nan

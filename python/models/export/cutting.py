@@ -5,7 +5,19 @@ from collections.abc import Callable
 import torch
 
 from pointops._onnx.bisection import count_below
-from pointops._onnx.graph import DOUBLE, FLOAT, INT64, Value, arange, concat, constant, either, full, loop
+from pointops._onnx.graph import (
+    DOUBLE,
+    END,
+    FLOAT,
+    INT64,
+    Value,
+    arange,
+    concat,
+    constant,
+    either,
+    full,
+    loop,
+)
 from pointops._onnx.layout import finite
 
 from ...data import ClipConfig
@@ -35,22 +47,26 @@ class Squares:
     """The `PlanGrid` of a scene (N, 3 + C). `order` lists its present rows square by square."""
 
     def __init__(self, scene: Value, side: float, up: str | None) -> None:
-        self.side, self.rows = side, present(scene).nonzero()
+        rows = present(scene).nonzero()
+        points, self.side = scene.take(rows), side
+        xyz = points.slice(0, 3, 1)
+        # The network does not see where a column lies, and a runtime sums small numbers more exactly.
+        self.points = concat([xyz - xyz.slice(0, 1), points.slice(3, END, 1)], 1)
         to_plan = turn(torch.eye(3), up, "z") if up else torch.eye(3)
-        self.plan = scene.slice(0, 3, 1).take(self.rows) @ constant(to_plan[:, :2].tolist(), DOUBLE)
+        self.plan = xyz @ constant(to_plan[:, :2].tolist(), DOUBLE)
         self.corner = self.plan.min(0)
         x, y = ((self.plan - self.corner) / side).at_most(CELLS_PER_ROW - 2).cast(INT64).split(2, 1)
         keys, self.ranks = (x * CELLS_PER_ROW + y).squeeze(1).sort()
-        self.order = self.rows.take(self.ranks)
+        self.order = rows.take(self.ranks)
         firsts = (keys > concat([constant([-1]), keys], 0).slice(0, -1)).nonzero()
         self.count, self.keys = firsts.size(0), keys.take(firsts)
         self.starts = concat([firsts, keys.shape()], 0)
 
     def square(self, number: Value) -> Value:
-        return self.order.slice(self.starts.take(number), self.starts.take(number + 1))
+        return self.points.take(self.ranks.slice(self.starts.take(number), self.starts.take(number + 1)))
 
     def column(self, number: Value) -> Value:
-        """The rows that lie within a side of a square's middle, in their order."""
+        """The points that lie within a side of a square's middle, in their order."""
         key = self.keys.take(number)
         cell = concat([(key // CELLS_PER_ROW).unsqueeze(0), (key % CELLS_PER_ROW).unsqueeze(0)], 0)
         middle = self.corner + (cell.cast(DOUBLE) + 0.5) * self.side
@@ -58,17 +74,17 @@ class Squares:
         ends = self.starts.take(count_below(self.keys, around)).split(6, 0)
         near = concat([self.ranks.slice(*ends[i : i + 2]) for i in (0, 2, 4)], 0)
         inside = (self.plan.take(near) - middle).square().sum(1) <= self.side**2
-        rows = self.rows.take(near.take(inside.nonzero())).sort()[0]
+        rows = near.take(inside.nonzero()).sort()[0]
         total = rows.size(0)
 
         def thinned() -> list[Value]:
             return [rows.take(spread(arange(MAX_COLUMN_POINTS), total, MAX_COLUMN_POINTS))]  # type: ignore[type-var]
 
-        return either(total > MAX_COLUMN_POINTS, thinned, lambda: [rows])[0]
+        return self.points.take(either(total > MAX_COLUMN_POINTS, thinned, lambda: [rows])[0])
 
 
-def map_columns(network: Network, scene: Value, squares: Squares) -> tuple[Value, Value]:
+def map_columns(network: Network, squares: Squares) -> tuple[Value, Value]:
     """The result for each column of a scene, and its share: that of the points in its square."""
-    (results,) = loop(squares.count, lambda number: [network(scene.take(squares.column(number)))])
+    (results,) = loop(squares.count, lambda number: [network(squares.column(number))])
     counts = squares.starts.slice(1, squares.count + 1) - squares.starts.slice(0, -1)
     return results, counts.cast(FLOAT) / squares.order.size(0).cast(FLOAT)
