@@ -11,6 +11,7 @@ nav:
   - Data: [data.md, formats.md]
   - Learning:
       [training.md, segmentation.md, videos.md, python.md, models.md, explainability.md, recipes.md, results.md]
+  - Deployment: export.md
   - Reference: [api.md, architecture.md]
 
 plugins:

@@ -81,7 +81,7 @@ def main() -> None:
         feeds[-1]["points"][..., :3] /= clouds.config.scale or 1
         in_torch.append(partial(model, points))
         if isinstance(model, Segmenter) and model.categories:
-            category = clouds.classes[clouds.labels[index]]  # type: ignore[index]
+            category = clouds.classes[clouds.labels[index]]
             feeds[-1]["category"] = np.array([list(model.categories).index(category)])
             in_torch[-1] = partial(model, points, [category])
 
@@ -90,9 +90,8 @@ def main() -> None:
     ours = np.concatenate([each.flatten(0, -2).numpy() for each in expected])
     theirs = np.concatenate([each[-1].reshape(-1, ours.shape[1]) for each in got])
     size = statistics.median(each["points"][..., 0].size for each in feeds)
-    print(
-        f"{len(feeds)} {clouds.noun} of {size:,.0f} points: torch {torch_ms:.2f} ms, ONNX Runtime {onnx_ms:.2f} ms"
-    )
+    print(f"{len(feeds)} {clouds.noun} of {size:,.0f} points")
+    print(f"torch {torch_ms:.2f} ms, ONNX Runtime {onnx_ms:.2f} ms")
     differences = np.abs(ours - theirs).max(1)
     print(
         f"outputs differ by {np.median(differences):.0e} in the median, and {differences.max():.0e} at most"

@@ -26,8 +26,8 @@ class Batch:
         if not isinstance(dim, int):
             raise ValueError("for ONNX, the number of coordinates of a point must be fixed, not dynamic")
         self.dim, self.packed = dim, len(points.traced_shape) == 2
-        rows = points.traced_shape[-2]
-        self.most_rows = rows if isinstance(rows, int) else math.inf
+        size = points.traced_shape[-2]
+        self.most_rows = size if isinstance(size, int) else math.inf
         self.starts: Value | None = None
         points = points.cast(dtype)
         if ptr is not None:

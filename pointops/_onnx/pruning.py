@@ -11,15 +11,15 @@ from .graph import Size, Value, arange, concat, constant, loop, parts_of, where
 from .layout import by_axis, finite
 from .scanning import Select, nearest
 
-# With fewer, a scan is as fast: `python bench/export.py` on clouds of 2,048 points and on columns of 8,192.
+# An estimate of where pruning pays. In ONNX Runtime, its second TopK costs as much as a scan of 1,000 points.
 LEAST_QUERIES, LEAST_POINTS = 1024, 4096
 _BLOCK = 128  # queries at most
 _STRIDE = 8  # every so-many-th point tells how far from a box enough points lie
 
 
 def _blocks(queries: Value) -> Value:
-    """For finite ``queries (D, M)``, the leaves of a k-d tree: ``(blocks, size)``, with each row once and then
-    some numbers from M on, which stand for the last row."""
+    """For finite ``queries (D, M)``, the leaves of a k-d tree: ``(blocks, size)``, with each row once.
+    The numbers from M on fill them up, and stand for the last row."""
     count, powers = queries.size(1), constant([2**power for power in range(32)])
     levels = (powers * _BLOCK < count).count(0)
     blocks = powers.take(levels)

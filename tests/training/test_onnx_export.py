@@ -66,7 +66,7 @@ def test_a_process_with_only_numpy_and_onnxruntime_classifies_as_the_run_does(tm
         json.loads(result.stdout), predict(CLASSIFIER, clouds, probabilities=True), strict=True
     ):
         assert got == pytest.approx(answer["probabilities"], abs=1e-5)
-    with pytest.raises(Exception, match="expected.*double"):
+    with pytest.raises(Exception, match=r"expected.*double"):
         onnxruntime.InferenceSession(file).run(None, {"points": padded(clouds).astype(np.float32)})
 
 
@@ -140,7 +140,7 @@ def test_parts_of_shapes_follow_their_category(tmp_path, rng):
     assert facts(session)["categories"] == ["a", "b"]
     (labels,) = session.run(["labels"], {"points": clouds, "category": np.array([1, 0, 1])})
     assert_array_equal(labels, load(run).label(clouds, ["b", "a", "b"]))
-    with pytest.raises(Exception, match="indices|index"):  # this head cannot do without
+    with pytest.raises(Exception, match=r"indices|index"):  # this head cannot do without
         session.run(None, {"points": clouds, "category": np.array([1, -1, 1])})
 
 

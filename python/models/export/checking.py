@@ -20,7 +20,7 @@ FAR_AWAY = (2e4, -3e4, 1e2)  # in radii of a sample, which float32 would distort
 
 
 def made_up_samples(encoder: Encoder) -> np.ndarray:
-    """Two samples of the size that the model knows, the second shorter and with gaps, cut into a few inputs."""
+    """Two samples of the size that the model knows. The second is shorter, and has gaps."""
     rng, cutting, preprocess = np.random.default_rng(0), encoder.cutting, encoder.preprocess
     shape = [2, preprocess.config.num_points + 37]
     radius = float(np.mean(encoder.sizes or 1))

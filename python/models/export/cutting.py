@@ -72,7 +72,7 @@ class Squares:
         middle = self.corner + (cell.cast(DOUBLE) + 0.5) * self.side
         around = key + [x * CELLS_PER_ROW + y for x in (-1, 0, 1) for y in (-1, 2)]
         ends = self.starts.take(count_below(self.keys, around)).split(6, 0)
-        near = concat([self.ranks.slice(*ends[i : i + 2]) for i in (0, 2, 4)], 0)
+        near = concat([self.ranks.slice(ends[i], ends[i + 1]) for i in (0, 2, 4)], 0)
         inside = (self.plan.take(near) - middle).square().sum(1) <= self.side**2
         rows = near.take(inside.nonzero()).sort()[0]
         total = rows.size(0)

@@ -89,9 +89,10 @@ def _trace(module: nn.Module, examples: list[Tensor], sizes: list[dict[int, Any]
 
 def _exact_scalar(number: Any, dtype: int = ir.DataType.FLOAT, **placement: Any) -> Any:
     """The exporter's own takes every number through float32, which would round a column's radius."""
+    operators: Any = opset18  # annotated for scripts, not for tracing
     if isinstance(number, ir.Value):
-        return opset18.Cast(number, to=dtype)
-    return opset18.Constant(value=ir.tensor(number, ir.DataType(dtype)))
+        return operators.Cast(number, to=dtype)
+    return operators.Constant(value=ir.tensor(number, ir.DataType(dtype)))
 
 
 def _tidy(model: ir.Model) -> None:
