@@ -55,6 +55,7 @@ FIELDS_OF(SearchBackwardArgs, FIELD(slots), FIELD(dim), FIELD(query), FIELD(poin
           FIELD(grad_query), FIELD(grad_points))
 FIELDS_OF(GatherArgs, FIELD(slots), FIELD(values), FIELD(row_bytes), FIELD(fill), FIELD(element_bytes),
           FIELD(out))
+FIELDS_OF(ColumnsArgs, FIELD(slots), FIELD(channels), FIELD(weights), FIELD(from), FIELD(to))
 FIELDS_OF(GroupArgs, FIELD(slots), FIELD(dim), FIELD(channels), FIELD(points), FIELD(centers),
           FIELD(features), FIELD(out))
 FIELDS_OF(GroupBackwardArgs, FIELD(slots), FIELD(dim), FIELD(channels), FIELD(grad), FIELD(grad_points),

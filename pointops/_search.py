@@ -51,6 +51,7 @@ def search(
     by_index: bool = False,
     pad_first: bool = False,
     forest: Tensor | None = None,
+    kernel: str = "search",
 ) -> tuple[Tensor, Tensor]:
     data = queries["data"]
     dist2 = data.new_empty(size=(*data.shape[:-1], k))
@@ -67,7 +68,7 @@ def search(
         "dist2": dist2,
     }
     if forest is None:
-        launch("search", data, **fields)
+        launch(kernel, data, **fields)
     else:
         launch("search_forest", data, search=fields, forest=forest_of(source, forest))
     return dist2, idx

@@ -48,6 +48,7 @@ struct FpsArgs {
 
 // kNN, ball query and tube query: of the points with dist2 < radius2, the k nearest or the k first.
 // The result of pair (q, tap) begins at row query.start(q) * taps + tap * query.capacity(q).
+// manhattan_search serves kNN alone, without frames, and fills `dist2` with sums of absolute differences.
 struct SearchArgs {
   Clouds query;
   Clouds points;
@@ -140,6 +141,16 @@ struct GatherArgs {
   const void* fill;  // one element, in host memory, for missing rows; null for zeros
   int64_t element_bytes;
   void* out;  // (slots, row_bytes)
+};
+
+// Channels-first features, whose points are columns. blend_columns gives each query the weighted sum of its
+// neighbours' columns, and spread_columns is its transpose. The pairing has no frames.
+struct ColumnsArgs {
+  Slots slots;
+  int64_t channels;
+  const void* weights;  // (slots), or null for ones
+  const void* from;     // (count, channels, rows) to blend, (count, channels, queries) to spread
+  void* to;             // the other of the two shapes
 };
 
 // A grouped row holds `dim` offsets, the time offset if the pairing has frames, then `channels` features.
@@ -278,6 +289,7 @@ struct NormalsArgs {
 #define POINTOPS_KERNELS(X)                        \
   X(fps, FpsArgs)                                  \
   X(search, SearchArgs)                            \
+  X(manhattan_search, SearchArgs)                  \
   X(build_forest, BuildForestArgs)                 \
   X(search_forest, SearchForestArgs)               \
   X(drop_self, DropSelfArgs)                       \
@@ -285,6 +297,8 @@ struct NormalsArgs {
   X(radius_query, RadiusQueryArgs)                 \
   X(search_backward, SearchBackwardArgs)           \
   X(gather, GatherArgs)                            \
+  X(blend_columns, ColumnsArgs)                    \
+  X(spread_columns, ColumnsArgs)                   \
   X(group, GroupArgs)                              \
   X(group_backward, GroupBackwardArgs)             \
   X(patchify_backward, PatchifyBackwardArgs)       \

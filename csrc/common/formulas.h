@@ -25,10 +25,34 @@ POINTOPS_INLINE float add_square(float sum, float d) { return __fadd_rn(sum, squ
 POINTOPS_INLINE double add_square(double sum, double d) { return __dadd_rn(sum, square(d)); }
 #endif
 
-template <class T>
-POINTOPS_INLINE T distance2(const T* a, const T* b, int64_t dim) {
-  T sum = square(a[0] - b[0]);
-  for (int64_t d = 1; d < dim; ++d) sum = add_square(sum, a[d] - b[d]);
+// What a search ranks by: the first axis's term, then the sum with each further one's.
+struct SquaredEuclidean {
+  template <class V>
+  static POINTOPS_INLINE V term(V difference) {
+    return square(difference);
+  }
+  template <class V>
+  static POINTOPS_INLINE V add(V sum, V difference) {
+    return add_square(sum, difference);
+  }
+};
+// It stands in for the squared distance wherever that is named, and boxes bound it in the same way.
+struct Manhattan {
+  template <class V>
+  static POINTOPS_INLINE V term(V difference) {
+    const V opposite = V{} - difference;
+    return difference > opposite ? difference : opposite;  // never -0, whose bits would not sort
+  }
+  template <class V>
+  static POINTOPS_INLINE V add(V sum, V difference) {
+    return sum + term(difference);
+  }
+};
+
+template <class T, class Metric = SquaredEuclidean>
+POINTOPS_INLINE T distance2(const T* a, const T* b, int64_t dim, Metric = {}) {
+  T sum = Metric::term(a[0] - b[0]);
+  for (int64_t d = 1; d < dim; ++d) sum = Metric::add(sum, a[d] - b[d]);
   return sum;
 }
 

@@ -114,6 +114,10 @@ constexpr double kFpsLoneCloud = 0.9;     // the part of a batch from which thre
 constexpr Linear kFpsPick{100, 0.08};     // by the cloud's coordinates
 constexpr int64_t kFpsCostlyPicks = 200;  // the tree makes later ones cheap
 
+// Where a search by Manhattan distance builds trees. Estimated.
+constexpr int64_t kMostManhattanTreeDim = 6;
+constexpr int64_t kLeastManhattanTree = 256;  // queries, and points
+
 // One neighbour slot, which only sets the size of tasks. Estimated.
 constexpr Linear kGatherSlot{2, 1 / 12.0};  // by bytes
 constexpr Linear kGroupSlot{3, 1 / 3.0};    // by channels, as are the rest

@@ -7,7 +7,7 @@
 
 namespace pointops::cpu::POINTOPS_ISA {
 
-template <class T, class Dim>
+template <class T, class Dim, class Metric = SquaredEuclidean>
 class Packet {
   using V = Vec<T>;
 
@@ -43,8 +43,8 @@ class Packet {
     const auto gap = [&](int64_t d) POINTOPS_LAMBDA {
       return axes_[d] - min(max(axes_[d], splat(box[d])), splat(box[dim_ + d]));
     };
-    V sum = square(gap(0));
-    for (int64_t d = 1; d < dim_; ++d) sum = add_square(sum, gap(d));
+    V sum = Metric::term(gap(0));
+    for (int64_t d = 1; d < dim_; ++d) sum = Metric::add(sum, gap(d));
     return sum;
   }
 
@@ -53,10 +53,10 @@ class Packet {
   POINTOPS_INLINE void offer(Collector& collector, const T* points, int64_t step, int64_t stride,
                              Index index) const {
     V sum[N];
-    unrolled<N>([&](int j) POINTOPS_LAMBDA { sum[j] = square(axes_[0] - points[j * step]); });
+    unrolled<N>([&](int j) POINTOPS_LAMBDA { sum[j] = Metric::term(axes_[0] - points[j * step]); });
     for (int64_t d = 1; d < dim_; ++d) {
       unrolled<N>([&](int j) POINTOPS_LAMBDA {
-        sum[j] = add_square(sum[j], axes_[d] - points[j * step + d * stride]);
+        sum[j] = Metric::add(sum[j], axes_[d] - points[j * step + d * stride]);
       });
     }
     unrolled<N>([&](int j) POINTOPS_LAMBDA { collector.offer(sum[j], index(j)); });
@@ -73,8 +73,8 @@ class Packet {
 constexpr int kChains = 8;
 
 // Offers the first `size` points in order. Returns whether no later point can matter.
-template <class T, class Dim, class Collector>
-POINTOPS_INLINE bool scan(const Packet<T, Dim>& packet, const T* rows, int64_t size, Dim dim,
+template <class T, class Dim, class Metric, class Collector>
+POINTOPS_INLINE bool scan(const Packet<T, Dim, Metric>& packet, const T* rows, int64_t size, Dim dim,
                           Collector& collector) {
   const Mask live = packet.live();
   for (int64_t i = 0; i < size;) {
@@ -90,8 +90,9 @@ POINTOPS_INLINE bool scan(const Packet<T, Dim>& packet, const T* rows, int64_t s
 }
 
 // Offers the leaves that some lane wants, depth first. Returns how many there were.
-template <class T, class Dim, class Collector>
-POINTOPS_INLINE int64_t descend(const Packet<T, Dim>& packet, const Tree<T>& tree, Collector& collector) {
+template <class T, class Dim, class Metric, class Collector>
+POINTOPS_INLINE int64_t descend(const Packet<T, Dim, Metric>& packet, const Tree<T>& tree,
+                                Collector& collector) {
   struct Visit {
     Vec<T> dist2;
     int64_t node;

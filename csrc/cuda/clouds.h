@@ -59,7 +59,10 @@ struct Point {
   }
   static POINTOPS_DEVICE Point absent() { return {{T(NAN), T(NAN), T(NAN)}}; }
   POINTOPS_DEVICE bool finite() const { return is_finite(axis, 3); }
-  POINTOPS_DEVICE T distance2(const Point& other) const { return pointops::distance2(axis, other.axis, 3); }
+  template <class Metric = SquaredEuclidean>
+  POINTOPS_DEVICE T distance2(const Point& other, Metric metric = {}) const {
+    return pointops::distance2(axis, other.axis, 3, metric);
+  }
 };
 
 // A point of any dimension, left in memory.

@@ -13,10 +13,11 @@ struct Columns {
   int64_t axis_step;
 
   // `row` counts through the batch.
-  POINTOPS_DEVICE T distance2(int64_t row, const PointView<T>& other) const {
+  template <class Metric = SquaredEuclidean>
+  POINTOPS_DEVICE T distance2(int64_t row, const PointView<T>& other, Metric = {}) const {
     const T* point = data + row * row_step;
-    T sum = square(point[0] - other.axis[0]);
-    for (int64_t d = 1; d < other.dim; ++d) sum = add_square(sum, point[d * axis_step] - other.axis[d]);
+    T sum = Metric::term(point[0] - other.axis[0]);
+    for (int64_t d = 1; d < other.dim; ++d) sum = Metric::add(sum, point[d * axis_step] - other.axis[d]);
     return sum;
   }
 };

@@ -36,7 +36,7 @@ POINTOPS_DEVICE void select(const Task<T>& task, int64_t dim, Visit visit) {
 }
 
 // A warp per query scans the cloud. kDim is 3, or 0 for any dimension.
-template <class T, int kDim>
+template <class T, int kDim, class Metric = SquaredEuclidean>
 struct ScanByWarp {
   static constexpr int kThreads = 128;
   using P = std::conditional_t<kDim == 3, Point<T>, PointView<T>>;
@@ -65,16 +65,16 @@ struct ScanByWarp {
 
   POINTOPS_DEVICE T distance2(const Task<T>& task, const P& query, int i) const {
     if constexpr (kDim == 3) {
-      return query.distance2(P::load(task.points, i));
+      return query.distance2(P::load(task.points, i), Metric{});
     } else {
-      return columns.distance2(task.first_point + i, query);
+      return columns.distance2(task.first_point + i, query, Metric{});
     }
   }
 };
 
 // A warp per query descends the tree, most promising box first. The key of a box is a lower bound of the keys
 // of its points, so this serves both orders.
-template <class T>
+template <class T, class Metric>
 struct SearchTree {
   static constexpr int kThreads = 128;
   SearchArgs args;
@@ -99,7 +99,7 @@ struct SearchTree {
     int level = top, parent = 0;
     const auto bound = [&] {
       const Box<T> box = tree.box(args.points, task.source, level, parent * kWarp + lane());
-      return task.key(box.distance2(query), box.lowest);
+      return task.key(box.distance2(query, Metric{}), box.lowest);
     };
     for (Key<T> mine = bound();;) {
       const Key<T> next = warp_min(mine);
@@ -115,7 +115,7 @@ struct SearchTree {
       if (level == 0) {
         const int i = child * kWarp + lane();
         const Entry<T> entry = i < task.size ? entries[i] : Entry<T>{Point<T>::absent(), kNoIndex};
-        best.offer(task.key(query.distance2(entry.point), entry.index));
+        best.offer(task.key(query.distance2(entry.point, Metric{}), entry.index));
       } else {
         shared<Path>().waiting[level--][thread_in_block()] = mine;
         parent = child;
@@ -334,12 +334,14 @@ Tree<T> tree_of(const Context& context, const Clouds& points, const Forest& fore
   return forest.data ? tree_in<T>(forest, points) : build_tree<T>(context, points);
 }
 
-template <class T>
+template <class T, class Metric = SquaredEuclidean>
 void search_any(const Context& context, const SearchArgs& args, const Forest& forest, bool by_tree) {
   if (by_tree) {
-    launch_warps(context, task_count(args, 0), SearchTree<T>{args, tree_of<T>(context, args.points, forest)});
+    launch_warps(context, task_count(args, 0),
+                 SearchTree<T, Metric>{args, tree_of<T>(context, args.points, forest)});
   } else {
-    launch_warps(context, task_count(args, 0), ScanByWarp<T, 0>{args, as_columns<T>(context, args.points)});
+    launch_warps(context, task_count(args, 0),
+                 ScanByWarp<T, 0, Metric>{args, as_columns<T>(context, args.points)});
   }
 }
 
@@ -386,5 +388,13 @@ void search_forest(const Context& context, const SearchForestArgs& args) {
 }
 
 void search(const Context& context, const SearchArgs& args) { search_forest(context, {args, Forest{}}); }
+
+void manhattan_search(const Context& context, const SearchArgs& args) {
+  validate(context, args.query);
+  validate(context, args.points);
+  if (args.k == 0 || args.query.total_rows() == 0) return;
+  const auto run = context.wide ? search_any<double, Manhattan> : search_any<float, Manhattan>;
+  run(context, args, Forest{}, prefers_tree(context, args));
+}
 
 }  // namespace pointops::cuda

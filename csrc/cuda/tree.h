@@ -38,11 +38,12 @@ struct alignas(16) Box {
     lowest = smaller(lowest, other.lowest);
   }
   // No point inside is nearer to a finite `point`, rounding included. Infinite for an empty box.
-  POINTOPS_DEVICE T distance2(const Point<T>& point) const {
+  template <class Metric = SquaredEuclidean>
+  POINTOPS_DEVICE T distance2(const Point<T>& point, Metric metric = {}) const {
     Point<T> nearest;
 #pragma unroll
     for (int d = 0; d < 3; ++d) nearest.axis[d] = fmin(fmax(point.axis[d], low.axis[d]), high.axis[d]);
-    return point.distance2(nearest);
+    return point.distance2(nearest, metric);
   }
 };
 

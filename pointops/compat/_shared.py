@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._knn import knn
+from .._views import check_shape
 from ..results import Neighbors
 
 
@@ -33,3 +35,31 @@ def untracked_knn(query: Tensor, points: Tensor, k: int) -> Neighbors:
 def random_starts(lengths: Tensor) -> Tensor:
     """A random position in each cloud, from torch's generator."""
     return torch.randint(1 << 62, lengths.shape, device=lengths.device) % lengths.clamp_min(1)
+
+
+def ptr_of(name: str, offset: Tensor) -> Tensor:
+    """A ``ptr`` from each cloud's end, which Pointcept takes in any dtype."""
+    check_rank(name, offset, "(B,)")
+    return pad(offset.long(), (1, 0))
+
+
+def can_write(out: Tensor, like: Tensor) -> bool:
+    """Whether a kernel that reads ``like`` can write straight into the caller's ``out``."""
+    return out.is_contiguous() and (out.dtype, out.device) == (like.dtype, like.device) and runs_kernels(out)
+
+
+def runs_kernels(tensor: Tensor) -> bool:
+    """Whether ``tensor`` is on a device with kernels, outside a trace."""
+    return (tensor.is_cpu or tensor.is_cuda) and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+
+
+def fill(name: str, out: Tensor, result: Tensor) -> None:
+    """Writes into a tensor that the caller allocated. As in the old extensions, autograd sees nothing."""
+    check_shape(name, out, result.shape)
+    out.detach().copy_(result.detach())
+
+
+def add_to(name: str, out: Tensor, result: Tensor) -> None:
+    """As ``fill``, but adds to what is there."""
+    check_shape(name, out, result.shape)
+    out.detach().add_(result.detach())

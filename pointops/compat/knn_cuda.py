@@ -6,7 +6,7 @@ import pointops
 
 from ._shared import check_rank
 
-__all__ = ["KNN"]
+__all__ = ["KNN", "knn"]
 
 
 class KNN(nn.Module):
@@ -30,3 +30,11 @@ class KNN(nn.Module):
 
     def _turn(self, tensor: Tensor) -> Tensor:
         return tensor if self.transpose_mode else tensor.mT.contiguous()
+
+
+def knn(ref: Tensor, query: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """``KNN`` for one pair of clouds, ``(D, N)`` and ``(D, M)``. The results are ``(k, M)``."""
+    check_rank("ref", ref, "(D, N)")
+    check_rank("query", query, "(D, M)")
+    distances, idx = KNN(k)(ref[None], query[None])
+    return distances[0], idx[0]

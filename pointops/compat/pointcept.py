@@ -5,29 +5,24 @@ Clouds are packed ``(N, 3)``, an ``offset`` holds each cloud's end, and indices 
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 import pointops
 
-from ._shared import check_rank
+from .._views import compute_type
+from ._shared import ptr_of
 
 _MISSING_DISTANCE = 1e5
 _EPS = 1e-8
 
 
-def _ptr(name: str, offset: Tensor) -> Tensor:
-    check_rank(name, offset, "(B,)")
-    return pad(offset, (1, 0))
-
-
-def _beside(feat: Tensor, xyz: Tensor) -> Tensor:
-    """Half-precision features take the type of the coordinates that they are mixed with."""
-    return feat.to(torch.promote_types(feat.dtype, xyz.dtype))
+def _widened(feat: Tensor, *others: Tensor) -> Tensor:
+    """Features in the type that the original's results have: float32 at least, even from half precision."""
+    return feat.to(compute_type(feat, *others))
 
 
 def offset2batch(offset: Tensor) -> Tensor:
     """The cloud of each row."""
-    return torch.repeat_interleave(_ptr("offset", offset).diff().long())
+    return torch.repeat_interleave(ptr_of("offset", offset).diff())
 
 
 def batch2offset(batch: Tensor) -> Tensor:
@@ -37,9 +32,9 @@ def batch2offset(batch: Tensor) -> Tensor:
 
 def farthest_point_sampling(xyz: Tensor, offset: Tensor, new_offset: Tensor) -> Tensor:
     """``(new_offset[-1],)`` rows. Each cloud starts at its first point, and repeats it when none is left."""
-    counts = _ptr("new_offset", new_offset).diff()
+    counts = ptr_of("new_offset", new_offset).diff()
     sizes = counts.tolist()
-    idx = pointops.fps(xyz, max(sizes, default=0), counts=counts, ptr=_ptr("offset", offset))
+    idx = pointops.fps(xyz, max(sizes, default=0), counts=counts, ptr=ptr_of("offset", offset))
     rows = idx.masked_select(idx >= 0)
     if rows.numel() < sum(sizes):
         wanted = torch.arange(idx.shape[1], device=idx.device) < counts[:, None]
@@ -55,7 +50,7 @@ def knn_query(
     """Indices and Euclidean distances ``(M, nsample)``, nearest first, padded with -1 and 1e5."""
     if new_xyz is None or new_offset is None:
         new_xyz, new_offset = xyz, offset
-    ptr, query_ptr = _ptr("offset", offset), _ptr("new_offset", new_offset)
+    ptr, query_ptr = ptr_of("offset", offset), ptr_of("new_offset", new_offset)
     idx, dist2 = pointops.knn(new_xyz.detach(), xyz.detach(), nsample, ptr=ptr, query_ptr=query_ptr)
     return idx.int(), dist2.sqrt_().nan_to_num_(posinf=_MISSING_DISTANCE)
 
@@ -65,8 +60,8 @@ def grouping(
 ) -> Tensor:
     """Features ``(M, K, C)``, after the offsets from ``new_xyz`` if ``with_xyz``. Index -1 gives zeros."""
     if with_xyz:
-        return pointops.group(xyz, idx, xyz if new_xyz is None else new_xyz, _beside(feat, xyz))
-    return pointops.gather(feat, idx)
+        return pointops.group(xyz, idx, xyz if new_xyz is None else new_xyz, _widened(feat, xyz))
+    return pointops.gather(_widened(feat), idx)
 
 
 def knn_query_and_group(
@@ -91,7 +86,7 @@ def interpolation(
     xyz: Tensor, new_xyz: Tensor, feat: Tensor, offset: Tensor, new_offset: Tensor, k: int = 3
 ) -> Tensor:
     """The inverse-distance mean ``(M, C)`` of the ``k`` nearest features. Positions get no gradient."""
-    ptr, query_ptr = _ptr("offset", offset), _ptr("new_offset", new_offset)
+    ptr, query_ptr = ptr_of("offset", offset), ptr_of("new_offset", new_offset)
     return pointops.interpolate(
-        new_xyz.detach(), xyz.detach(), _beside(feat, xyz), k, eps=_EPS, ptr=ptr, query_ptr=query_ptr
+        new_xyz.detach(), xyz.detach(), feat.to(compute_type(xyz)), k, eps=_EPS, ptr=ptr, query_ptr=query_ptr
     )

@@ -1,12 +1,10 @@
 """``pointnet2_ops.pointnet2_utils``: the differentiable layer over ``_ext``."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from . import pointnet2_ext as _ext
-from ._shared import check_rank
+from ._columns import blend
 
 __all__ = [
     "GroupAll",
@@ -36,29 +34,9 @@ def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     return dist2.sqrt_(), idx
 
 
-class _ThreeInterpolate(torch.autograd.Function):
-    """Avoids the backward pass of ``embedding_bag``, which sorts the indices and is slow."""
-
-    @staticmethod
-    def forward(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
-        return _ext.three_interpolate(features, idx, weight)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[1:])
-        ctx.size = inputs[0].shape[2]
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        idx, weight = ctx.saved_tensors
-        return _ext.three_interpolate_grad(grad, idx, weight, ctx.size), None, None
-
-
 def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
     """``(B, C, n)``: the weighted sum of the features at ``idx (B, n, 3)``. The weights get no gradient."""
-    check_rank("features", features, "(B, C, m)")
-    interpolate = _ThreeInterpolate.apply if features.requires_grad else _ext.three_interpolate
-    return interpolate(features, idx, weight.detach())
+    return blend(features, idx, weight)
 
 
 class QueryAndGroup(nn.Module):

@@ -8,11 +8,23 @@ from torch.nn.functional import cosine_similarity
 
 import pointops
 
+from .._estimate_normals import _op as normals_op
+from .._library import needs_reference
 from .._views import check_shape
 from ._manhattan import manhattan_knn
 from ._shared import check_rank, lengths_for, random_starts
 
-__all__ = ["ball_query", "chamfer_distance", "knn_gather", "knn_points", "sample_farthest_points"]
+__all__ = [
+    "ball_query",
+    "chamfer_distance",
+    "estimate_pointcloud_normals",
+    "knn_gather",
+    "knn_points",
+    "masked_gather",
+    "sample_farthest_points",
+]
+
+_OFFSETS_AT_ONCE = 1 << 16  # few enough for a CPU's cache
 
 
 class KNN(NamedTuple):
@@ -88,6 +100,12 @@ def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
     return pointops.gather(x, idx)
 
 
+def masked_gather(points: Tensor, idx: Tensor) -> Tensor:
+    """The rows of ``points (B, N, D)`` at ``idx``, ``(B, K)`` or ``(B, M, K)``. Index -1 gives zeros."""
+    check_rank("points", points, "(B, N, D)")
+    return pointops.gather(points, idx)
+
+
 def ball_query(
     p1: Tensor,
     p2: Tensor,
@@ -118,6 +136,41 @@ def _cloud(name: str, points: Any, lengths: Tensor | None, normals: Tensor | Non
         check_rank(f"{name}_normals", normals, "(B, N, D)")
         check_shape(f"{name}_normals", normals, (*points.shape[:2], normals.shape[2]))
     return _Cloud(points, lengths, normals)
+
+
+def _face_neighbors(normals: Tensor, points: Tensor, idx: Tensor) -> Tensor:
+    """Turns each normal round if fewer than half of the point's neighbours lie on its positive side."""
+    with torch.no_grad():
+        batch, size, k = idx.shape
+        ahead = normals.new_empty(batch, size)
+        step = max(_OFFSETS_AT_ONCE // k, 1) if points.is_cpu else size
+        for b in range(batch):
+            for first in range(0, size, step):
+                rows = b, slice(first, first + step)
+                offsets = pointops.group(points[b], idx[rows], points[rows])
+                ahead[rows] = (normals[rows][:, None] @ offsets.mT).gt_(0).sum((1, 2))
+    return torch.where((ahead < k / 2)[..., None], -normals, normals)
+
+
+def estimate_pointcloud_normals(
+    pointclouds: Any,
+    neighborhood_size: int = 50,
+    disambiguate_directions: bool = True,
+    *,
+    use_symeig_workaround: bool = True,
+) -> Tensor:
+    """``(B, N, 3)``: the direction in which each point's neighbours vary least, and zeros for padding."""
+    points, lengths, _ = _cloud("pointclouds", pointclouds, None, None)
+    if points.shape[1] <= neighborhood_size or (lengths is not None and (lengths <= neighborhood_size).any()):
+        raise ValueError(f"neighborhood_size must be below the size of each cloud, got {neighborhood_size}")
+    if needs_reference(pointclouds=points):
+        normals = pointops.estimate_normals(points, neighborhood_size, lengths=lengths).normals
+        idx = pointops.knn(points, points, neighborhood_size, lengths=lengths, query_lengths=lengths).idx
+    else:  # The op also returns the neighbours that it found.
+        normals, _, idx = normals_op(points, neighborhood_size, None, lengths, None)
+    if disambiguate_directions:
+        normals = _face_neighbors(normals, points.to(normals.dtype), idx)
+    return normals.to(points.dtype)
 
 
 def _point_terms(source: _Cloud, target: _Cloud, norm: int, abs_cosine: bool) -> Tensor:

@@ -3,22 +3,18 @@
 ``num_workers`` is accepted and ignored: the kernels use torch's threads.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
 import pointops
 
-from .._views import check_choice, check_count, check_shape
-from ._shared import check_rank, random_starts
+from .._views import check_shape
+from ._graphs import as_rows, edges, nearest_rows, neighbors
+from ._shared import random_starts
 
-__all__ = ["fps", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
-
-
-def _rows(name: str, points: Tensor) -> Tensor:
-    if isinstance(points, Tensor) and points.dim() == 1:
-        points = points[:, None]
-    check_rank(name, points, "(N, D)")
-    return points.detach() if points.is_floating_point() else points.double()
+__all__ = ["fps", "grid_cluster", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
 
 
 def _count_clouds(name: str, batch: Tensor | None, points: Tensor) -> int:
@@ -57,48 +53,20 @@ def _neighbors(
     r: float | None = None,
     cosine: bool = False,
 ) -> Tensor:
-    """Up to ``k`` rows of ``x`` for each row of ``y``, then -1: the nearest, or the first within ``r``."""
-    is_graph = x is y and batch_x is batch_y
-    x = _rows("x", x)
-    y = x if is_graph else _rows("y", y)
+    """``neighbors``, from batch vectors."""
+    ptr_x: Tensor | None
+    ptr_y: Tensor | None
     if batch_x is None and batch_y is None:
-        ptr = query_ptr = None
-    elif is_graph:
-        ptr = query_ptr = _ptrs(batch_size, batch=(batch_x, x))[0]
+        ptr_x = ptr_y = None
+    elif x is y and batch_x is batch_y:
+        ptr_x = ptr_y = _ptrs(batch_size, batch=(batch_x, as_rows("x", x)))[0]
     else:
-        ptr, query_ptr = _ptrs(batch_size, batch_x=(batch_x, x), batch_y=(batch_y, y))
-        if (batch_x is None or batch_y is None) and len(ptr) > 2:
+        ptr_x, ptr_y = _ptrs(
+            batch_size, batch_x=(batch_x, as_rows("x", x)), batch_y=(batch_y, as_rows("y", y))
+        )
+        if (batch_x is None or batch_y is None) and len(ptr_x) > 2:
             raise ValueError("batch_x and batch_y must both be given when there are several clouds")
-    k = min(k, x.shape[0])
-    if r is not None:
-        return pointops.ball_query(y, x, r, k, ptr=ptr, query_ptr=query_ptr).idx
-    if cosine:  # Between unit vectors, distance rises as the cosine falls.
-        x, y = x / x.norm(dim=1, keepdim=True), y / y.norm(dim=1, keepdim=True)
-    return pointops.knn(y, x, k, ptr=ptr, query_ptr=query_ptr).idx
-
-
-def _edges(idx: Tensor, k: int, loop: bool = True, flow: str = "target_to_source") -> Tensor:
-    """The (query, neighbour) pairs of the slots that are not -1; the reverse for the other flow.
-
-    Without ``loop`` the lists hold up to ``k + 1``, and each loses its query's own index or else its last.
-    """
-    check_choice("flow", flow, ("source_to_target", "target_to_source"))
-    check_count("k", k)
-    order = 1 if flow == "target_to_source" else -1
-    queries = torch.arange(idx.shape[0], device=idx.device).unsqueeze(1)
-    if not loop and torch.equal(idx[:, :1], queries):
-        idx, loop = idx[:, 1:], True
-    if loop and idx.numel() and int(idx[:, -1].amin()) >= 0:  # every list is full
-        return torch.stack([queries.expand_as(idx), idx][::order]).flatten(1)
-    kept = idx >= 0
-    if not loop:
-        kept &= idx != queries
-    counts = kept.sum(1)
-    if idx.shape[1] > k:
-        kept[:, k].logical_and_(counts <= k)
-        counts.clamp_max_(k)
-    neighbors = idx.masked_select(kept)
-    return torch.stack([torch.repeat_interleave(counts, output_size=neighbors.numel()), neighbors][::order])
+    return neighbors(x, y, k, ptr_x, ptr_y, r, cosine)
 
 
 def fps(
@@ -110,7 +78,7 @@ def fps(
     ptr: Tensor | list[int] | None = None,
 ) -> Tensor:
     """The rows of ``ceil(ratio * n)`` farthest points of each cloud. ``ratio`` may be given per cloud."""
-    src = _rows("src", src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
+    src = as_rows("src", src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
     ptr = _ptrs(batch_size, batch=(batch, src))[0] if ptr is None else torch.as_tensor(ptr, device=src.device)
     # The original rounds the product to float32 before it takes the ceiling.
     ratios = torch.as_tensor(0.5 if ratio is None else ratio, dtype=torch.float32)
@@ -136,7 +104,7 @@ def knn(
     batch_size: int | None = None,
 ) -> Tensor:
     """Edges (row of ``y``, row of ``x``) to the ``k`` nearest points of ``x``, nearest first."""
-    return _edges(_neighbors(x, y, k, batch_x, batch_y, batch_size, cosine=cosine), k)
+    return edges(_neighbors(x, y, k, batch_x, batch_y, batch_size, cosine=cosine), k)
 
 
 def knn_graph(
@@ -151,7 +119,7 @@ def knn_graph(
 ) -> Tensor:
     """Edges (neighbour, centre) to each point's ``k`` nearest."""
     idx = _neighbors(x, x, k + (not loop), batch, batch, batch_size, cosine=cosine)
-    return _edges(idx, k, loop, flow)
+    return edges(idx, k, loop, flow)
 
 
 def radius(
@@ -167,7 +135,7 @@ def radius(
 ) -> Tensor:
     """Edges (row of ``y``, row of ``x``) to the first points of ``x`` that are nearer than ``r``."""
     idx = _neighbors(x, y, max_num_neighbors + ignore_same_index, batch_x, batch_y, batch_size, r)
-    return _edges(idx, max_num_neighbors, not ignore_same_index)
+    return edges(idx, max_num_neighbors, not ignore_same_index)
 
 
 def radius_graph(
@@ -182,14 +150,38 @@ def radius_graph(
 ) -> Tensor:
     """Edges (neighbour, centre) to the first points that are nearer than ``r`` to each point."""
     idx = _neighbors(x, x, max_num_neighbors + (not loop), batch, batch, batch_size, r)
-    return _edges(idx, max_num_neighbors, loop, flow)
+    return edges(idx, max_num_neighbors, loop, flow)
 
 
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None) -> Tensor:
     """The nearest row of ``y`` to each row of ``x``."""
-    x, y = _rows("x", x), _rows("y", y)
-    query_ptr, ptr = _ptrs(None, batch_x=(batch_x, x), batch_y=(batch_y, y))
-    idx = pointops.knn(x, y, 1, ptr=ptr, query_ptr=query_ptr).idx.flatten()
-    if (idx < 0).any():
-        raise ValueError("each point of x must be finite, and have a finite point of y in its cloud")
-    return idx
+    x, y = as_rows("x", x), as_rows("y", y)
+    return nearest_rows(x, y, *_ptrs(None, batch_x=(batch_x, x), batch_y=(batch_y, y)))
+
+
+def grid_cluster(pos: Tensor, size: Tensor, start: Tensor | None = None, end: Tensor | None = None) -> Tensor:
+    """Each point's cell in a grid from ``start`` to ``end``, by default the bounding box.
+
+    The first axis varies fastest, and the numbers of empty cells are skipped.
+    """
+    axes = as_rows("pos", pos.flatten(1) if isinstance(pos, Tensor) and pos.dim() > 2 else pos).T.contiguous()
+    for name, corner in (("size", size), ("start", start), ("end", end)):
+        if corner is not None:
+            check_shape(name, corner, axes.shape[:1])
+    cells = torch.zeros(axes.shape[1], dtype=torch.int64, device=axes.device)
+    if axes.numel() == 0:
+        return cells
+    low, high = axes.amin(1), axes.amax(1)
+    if not (high - low).isfinite().all():
+        raise ValueError("pos must be finite")
+    start, end, size = (
+        each.detach() for each in (low if start is None else start, high if end is None else end, size)
+    )
+    spans = ((end - start) / size).tolist()
+    if not ((size > 0).all() and math.prod(span + 1 for span in spans) < 2**63):
+        raise ValueError(f"size must be positive, and give fewer than 2^63 cells, got {size.tolist()}")
+    stride = 1
+    for positions, span in zip((axes - start[:, None]).div_(size[:, None]), spans, strict=True):
+        cells.add_(positions.long(), alpha=stride)
+        stride *= int(span) + 1
+    return cells

@@ -5,9 +5,10 @@ import sys
 import pytest
 import torch
 
+from pointops.compat._imports import _ADAPTERS
 from tests.ops.clouds import lattice
 
-FOREIGN = ("pointnet2", "pointnet2_ops", "knn_cuda", "chamfer")
+FOREIGN = {name.partition(".")[0] for name in _ADAPTERS}
 
 
 @pytest.fixture(autouse=True)
@@ -19,8 +20,9 @@ def seeded():
 def own_imports(monkeypatch):
     """Undoes `install()`, and the imports that it answered, after the test."""
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    before = set(sys.modules)
     yield
-    for name in [name for name in sys.modules if name.partition(".")[0] in FOREIGN]:
+    for name in [name for name in set(sys.modules) - before if name.partition(".")[0] in FOREIGN]:
         del sys.modules[name]
 
 
