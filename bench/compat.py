@@ -1,10 +1,10 @@
-"""Each drop-in adapter beside the native call under it.
+"""Each drop-in adapter beside the native call under it and, if it is installed, the real torch_cluster.
 
     python -m bench.compat [--device cuda] [--case REGEX]
 
 The native call gets its inputs in its own layout and returns its own, so the ratio is the whole price of
-keeping the other library's conventions. On the CPU, times are the least CPU time of one thread. The exit status
-is 1 if an adapter costs more than 1.5 times its native call on the large input.
+keeping the other library's conventions. On the CPU, times are the least CPU time of one thread. The exit
+status is 1 if an adapter costs more than 1.5 times its native call on the large input.
 """
 
 import argparse
@@ -40,7 +40,8 @@ from pointops.compat import (
 SIZES = {"small": (2, 256, 64), "large": (8, 8192, 1024)}  # clouds, points, queries
 K, RADIUS, CHANNELS, CELL = 16, 0.15, 32, 0.05
 BOUND = 1.5
-ROUNDS, CALLS = 5, 3  # The first call of a turn refills the caches.
+SECONDS = 0.25  # for each case and size
+CALLS = 4  # in a turn, of which the first refills the caches
 
 Run = Callable[[], Any]
 
@@ -49,6 +50,7 @@ class Case(NamedTuple):
     name: str
     adapter: Run
     native: Run
+    original: Run | None = None
 
 
 class Inputs:
@@ -92,7 +94,12 @@ def in_turn(*runs: Run) -> Run:
 
 def pointnet2_cases(s: Inputs) -> Iterator[Case]:
     utils = pointnet2_utils
-    weight = torch.rand_like(s.query)
+
+    def blend(values: Tensor) -> Tensor:
+        dist, nearest = utils.three_nn(s.query, s.points)
+        weight = 1 / (dist + 1e-8)
+        return utils.three_interpolate(values, nearest, weight / weight.sum(2, keepdim=True))
+
     yield Case("furthest_point_sample", partial(utils.furthest_point_sample, s.points, s.count), s.fps)
     yield Case("ball_query", partial(utils.ball_query, RADIUS, K, s.points, s.query), s.ball)
     layers: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
@@ -101,10 +108,7 @@ def pointnet2_cases(s: Inputs) -> Iterator[Case]:
             partial(utils.QueryAndGroup(RADIUS, K), s.points, s.query),
             lambda values: pointops.group(s.points, s.ball(pad="first").idx, s.query, values),
         ),
-        "three_nn, three_interpolate": (
-            lambda values: utils.three_interpolate(values, utils.three_nn(s.query, s.points)[1], weight),
-            s.interpolate,
-        ),
+        "three_nn, three_interpolate": (blend, s.interpolate),
     }
     for name, (theirs, ours) in layers.items():
         yield Case(name, partial(theirs, s.channels_first), partial(ours, s.features))
@@ -246,18 +250,20 @@ def pointops_cuda_cases(s: Inputs) -> Iterator[Case]:
 
 
 def torch_cluster_cases(s: Inputs) -> Iterator[Case]:
-    ops, in_x, in_y = torch_cluster, pointcept.offset2batch(s.ends), pointcept.offset2batch(s.new_ends)
-    yield Case("fps", partial(ops.fps, s.x, in_x, s.count / s.size), s.fps)
-    yield Case("knn", partial(ops.knn, s.x, s.y, K, in_x, in_y), s.knn)
-    yield Case("knn_graph", partial(ops.knn_graph, s.x, K, in_x), s.knn_graph)
-    yield Case("radius", partial(ops.radius, s.x, s.y, RADIUS, in_x, in_y, K), s.ball)
-    yield Case("radius_graph", partial(ops.radius_graph, s.x, RADIUS, in_x, False, K), s.ball_graph)
-    yield Case("nearest", partial(ops.nearest, s.y, s.x, in_y, in_x), s.nearest)
-    yield Case(
-        "grid_cluster",
-        partial(ops.grid_cluster, s.x, s.empty(3) + CELL),
-        partial(pointops.voxelize, s.x, CELL),
-    )
+    in_x, in_y = pointcept.offset2batch(s.ends), pointcept.offset2batch(s.new_ends)
+    calls: dict[str, tuple[tuple[Any, ...], Run]] = {
+        "fps": ((s.x, in_x, s.count / s.size), s.fps),
+        "knn": ((s.x, s.y, K, in_x, in_y), s.knn),
+        "knn_graph": ((s.x, K, in_x), s.knn_graph),
+        "radius": ((s.x, s.y, RADIUS, in_x, in_y, K), s.ball),
+        "radius_graph": ((s.x, RADIUS, in_x, False, K), s.ball_graph),
+        "nearest": ((s.y, s.x, in_y, in_x), s.nearest),
+        "grid_cluster": ((s.x, s.empty(3) + CELL), partial(pointops.voxelize, s.x, CELL)),
+    }
+    real = importlib.import_module("torch_cluster") if importlib.util.find_spec("torch_cluster") else None
+    for name, (arguments, native) in calls.items():
+        original = None if real is None else partial(getattr(real, name), *arguments)
+        yield Case(name, partial(getattr(torch_cluster, name), *arguments), native, original)
 
 
 def pyg_cases(s: Inputs) -> Iterator[Case]:
@@ -299,29 +305,32 @@ def seconds(run: Run, device: torch.device) -> float:
 def measure(case: Case, device: torch.device) -> tuple[float, float]:
     """The adapter's and the native call's least milliseconds, taken in turns."""
     adapter = native = math.inf
-    for _ in range(ROUNDS):
+    end = time.process_time() + SECONDS
+    while adapter == math.inf or time.process_time() < end:
         adapter = min(adapter, *(seconds(case.adapter, device) for _ in range(CALLS)))
         native = min(native, *(seconds(case.native, device) for _ in range(CALLS)))
     return adapter * 1e3, native * 1e3
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--case", default="", help="only the calls whose names match")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     torch.manual_seed(0)
     torch.set_num_threads(1)
     print(f"Milliseconds on {options.device}, {pointops.build_info()}\n")
-    print("| Call | Adapter, small | Native, small | Adapter, large | Native, large | Ratio, large |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Call | Adapter, small | Native, small | Adapter, large | Native, large | Ratio | Original |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     over = []
     for small, large in zip(*(cases(Inputs(*size, options.device)) for size in SIZES.values()), strict=True):
         if not re.search(options.case, large.name):
             continue
         times = *measure(small, options.device), *measure(large, options.device)
         ratio = times[2] / times[3]
-        print(f"| {large.name} |", *(f"{each:.3f} |" for each in times), f"{ratio:.2f} |", flush=True)
+        original = "" if large.original is None else f"{seconds(large.original, options.device) * 1e3:.1f}"
+        cells = [large.name, *(f"{each:.3f}" for each in times), f"{ratio:.2f}", original]
+        print("|", " | ".join(cells), "|", flush=True)
         if ratio > BOUND:
             over.append(large.name)
     if over:

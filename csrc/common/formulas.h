@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <type_traits>
 
 #include "common/views.h"
 
@@ -40,8 +41,12 @@ struct SquaredEuclidean {
 struct Manhattan {
   template <class V>
   static POINTOPS_INLINE V term(V difference) {
-    const V opposite = V{} - difference;
-    return difference > opposite ? difference : opposite;  // never -0, whose bits would not sort
+    if constexpr (std::is_floating_point_v<V>) {
+      return std::fabs(difference);
+    } else {
+      using Bits = decltype(difference < difference);
+      return (V)((Bits)difference & ~(Bits)(-V{}));  // -0 is the sign bit alone
+    }
   }
   template <class V>
   static POINTOPS_INLINE V add(V sum, V difference) {

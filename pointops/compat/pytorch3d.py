@@ -1,5 +1,6 @@
 """``pytorch3d.ops`` and ``pytorch3d.loss``: padded ``(B, N, D)`` clouds, int64 indices, squared distances."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from .._library import needs_reference
 from .._views import check_shape
 from ._manhattan import manhattan_knn
 from ._shared import check_rank, lengths_for, random_starts
+from .pointnet2_ext import read_points
 
 __all__ = [
     "ball_query",
@@ -24,7 +26,9 @@ __all__ = [
     "sample_farthest_points",
 ]
 
-_OFFSETS_AT_ONCE = 1 << 16  # few enough for a CPU's cache
+# Neighbours compared at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
+_CPU_SLOTS = 1 << 17
+_ACCELERATOR_SLOTS = 1 << 24
 
 
 class KNN(NamedTuple):
@@ -140,15 +144,16 @@ def _cloud(name: str, points: Any, lengths: Tensor | None, normals: Tensor | Non
 
 def _face_neighbors(normals: Tensor, points: Tensor, idx: Tensor) -> Tensor:
     """Turns each normal round if fewer than half of the point's neighbours lie on its positive side."""
-    with torch.no_grad():
-        batch, size, k = idx.shape
-        ahead = normals.new_empty(batch, size)
-        step = max(_OFFSETS_AT_ONCE // k, 1) if points.is_cpu else size
-        for b in range(batch):
-            for first in range(0, size, step):
-                rows = b, slice(first, first + step)
-                offsets = pointops.group(points[b], idx[rows], points[rows])
-                ahead[rows] = (normals[rows][:, None] @ offsets.mT).gt_(0).sum((1, 2))
+    batch, size, k = idx.shape
+    # Axis by axis, the arithmetic runs along the neighbours, which is about twice as fast.
+    axes, directions = points.detach().mT.contiguous(), normals.detach().mT
+    ahead = normals.new_empty(batch, size)
+    at_once = max((_CPU_SLOTS if points.is_cpu else _ACCELERATOR_SLOTS) // k, 1)
+    clouds = max(at_once // size, 1)
+    for b, first in product(range(0, batch, clouds), range(0, size, at_once)):
+        some, rows = slice(b, b + clouds), slice(first, first + at_once)
+        offsets = read_points(axes[some], idx[some, rows].clamp_min(0)).sub_(axes[some, :, rows, None])
+        ahead[some, rows] = offsets.mul_(directions[some, :, rows, None]).sum(1).gt_(0).sum(2)
     return torch.where((ahead < k / 2)[..., None], -normals, normals)
 
 

@@ -95,3 +95,91 @@ def test_installing_too_late_is_an_error(name):
     sys.modules[name] = ModuleType(name)
     with pytest.raises(RuntimeError, match=f"{name} is already imported"):
         pointops.compat.install()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Installs files, and hides the real libraries that this machine may have."""
+    for name in [name for name in sys.modules if name.startswith(("torch_cluster", "pytorch3d"))]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        pointops.compat.install()
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("torch_cluster", "knn"),
+        ("torch_cluster.knn", "knn_graph"),
+        ("pytorch3d.ops", "ball_query"),
+        ("pytorch3d.ops.ball_query", "ball_query"),
+        ("pytorch3d.ops.utils", "masked_gather"),
+        ("pytorch3d.loss", "chamfer_distance"),
+        ("simple_knn._C", "distCUDA2"),
+        ("pointnet2_batch_cuda", "ball_query_wrapper"),
+        ("pointnet2_cuda", "ball_query_wrapper"),
+        ("pcdet.ops.pointnet2.pointnet2_batch.pointnet2_batch_cuda", "farthest_point_sampling_wrapper"),
+        ("pointops_cuda", "knnquery_cuda"),
+        ("chamfer_3D", "forward"),
+        ("knn_cuda", "knn"),
+        ("pointnet2_ops.pointnet2_modules", "PointnetSAModule"),
+    ],
+)
+def test_each_name_leads_to_an_adapter(site, module, name):
+    site({"pcdet/ops/pointnet2/pointnet2_batch/__init__.py": "", "pytorch3d/README.md": "a clone"})
+    found = getattr(importlib.import_module(module), name)
+    assert found is getattr(sys.modules[found.__module__], name)
+    assert found.__module__.startswith("pointops.compat.")
+
+
+def test_a_submodule_does_not_replace_its_function(site):
+    site({})
+    importlib.import_module("torch_cluster.fps")
+    assert sys.modules["torch_cluster"].fps is pointops.compat.torch_cluster.fps
+
+
+def test_real_libraries_are_left_alone(site):
+    names = "torch_cluster", "pytorch3d", "pytorch3d/ops", "pytorch3d/loss", "pytorch3d/transforms"
+    site({f"{name}/__init__.py": "REAL = True" for name in names})
+    for name in names:
+        module = importlib.import_module(name.replace("/", "."))
+        assert module.REAL is True
+        assert not hasattr(module, "knn_points")
+
+
+def test_what_we_lack_imports_and_names_itself_when_called(site):
+    site({})
+    from pytorch3d.ops import sample_points_from_meshes
+    from torch_cluster import random_walk
+
+    with pytest.raises(NotImplementedError, match=r"no pytorch3d\.ops\.sample_points_from_meshes"):
+        sample_points_from_meshes(None, 10)
+    with pytest.raises(NotImplementedError, match=r"no torch_cluster\.random_walk"):
+        random_walk()
+    with pytest.raises(ModuleNotFoundError, match=r"pytorch3d\.transforms"):
+        importlib.import_module("pytorch3d.transforms")
+    assert not hasattr(sys.modules["torch_cluster"], "__wrapped__")
+
+
+def test_an_installed_build_keeps_the_functions_that_we_lack(site):
+    site({"pointnet2/_ext.py": "three_nn = None\ndef cylinder_query(): return 7"})
+    from pointnet2 import _ext
+
+    assert _ext.cylinder_query() == 7
+    assert _ext.three_nn is pointnet2_ext.three_nn
+    assert sys.modules["pointnet2._ext"] is _ext
+
+
+def test_a_broken_build_is_named_as_the_cause(site):
+    site({f"pointnet2/_ext{importlib.machinery.EXTENSION_SUFFIXES[0]}": "not a library"})
+    from pointnet2._ext import cylinder_query
+
+    with pytest.raises(NotImplementedError, match="cylinder_query, and the installed build does not load"):
+        cylinder_query()

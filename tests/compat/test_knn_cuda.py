@@ -2,7 +2,7 @@
 
 import pytest
 
-from pointops.compat.knn_cuda import KNN
+from pointops.compat.knn_cuda import KNN, knn
 from tests.compat import loops
 
 
@@ -24,3 +24,9 @@ def test_bad_input_is_named(grid):
         KNN(2)(grid(3, 9), grid(1, 3, 9))
     with pytest.raises(ValueError, match="k must be at most the number of points, 9"):
         KNN(10)(grid(1, 3, 9), grid(1, 3, 9))
+
+
+def test_one_pair_of_clouds(grid):
+    ref, query = grid(40, 3), grid(7, 3)
+    pairs = [[(d**0.5, i) for d, i in loops.nearest(point, ref.tolist(), 4)] for point in query.tolist()]
+    loops.assert_pairs(*(out.T for out in knn(ref.T, query.T, 4)), pairs)

@@ -21,7 +21,7 @@ def neighbours(xyz, new_xyz, new_ends, k):
     ]
 
 
-@pytest.fixture(params=[torch.int32, torch.int64])
+@pytest.fixture(params=[torch.int32, torch.int64, torch.float32, torch.int16], ids=str)
 def scene(request, device):
     xyz, new_xyz, feat = (
         torch.randn(shape, device=device, requires_grad=True) for shape in ((35, 3), (13, 3), (35, 4))
@@ -99,3 +99,12 @@ def test_bad_input_is_named(scene):
         pointops.knn_query(3, xyz, ENDS)
     with pytest.raises(ValueError, match="a cloud that has no finite point"):
         pointops.farthest_point_sampling(xyz, offset.new_tensor([20, 20, 35]), new_offset)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_features_come_back_in_single_precision(scene, dtype):
+    xyz, new_xyz, feat, offset, new_offset = scene
+    grouped, idx = pointops.knn_query_and_group(feat.to(dtype), xyz, offset, nsample=2)
+    torch.testing.assert_close(grouped, feat.to(dtype).float()[idx])
+    for values in (feat.to(dtype), feat.double()):
+        assert pointops.interpolation(xyz, new_xyz, values, offset, new_offset).dtype == torch.float32

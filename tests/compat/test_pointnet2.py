@@ -143,5 +143,5 @@ def test_bad_input_is_named(grid):
 @pytest.mark.cpu_only
 def test_an_index_cannot_reach_the_next_cloud():
     idx = torch.tensor([[[9, 0, 0]], [[0, 0, 0]]], dtype=torch.int32)
-    with pytest.raises(RuntimeError, match="index 9 is out of bounds"):
+    with pytest.raises(IndexError, match=r"idx.* 9"):
         utils.three_interpolate(torch.ones(2, 4, 9), idx, torch.ones(2, 1, 3))

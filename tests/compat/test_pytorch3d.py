@@ -209,3 +209,49 @@ def test_an_empty_cloud_leaves_the_other_losses_and_gradients(grid, device):
 def test_bad_chamfer_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         pytorch3d.chamfer_distance(torch.ones(3, 7, 3), torch.ones(3, 7, 3), **options)
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (2, 5, 4)])
+def test_masked_gather(device, shape):
+    points, idx = (
+        torch.randn(2, 6, 3, device=device, requires_grad=True),
+        torch.randint(-1, 6, shape, device=device),
+    )
+    expected = rows(points, idx) * (idx >= 0)[..., None]
+    loops.assert_same_with_gradients(pytorch3d.masked_gather(points, idx), expected, [points])
+
+
+def normals_of(cloud, k):
+    """With an even `k` the other neighbours cannot split evenly, so the sign is defined."""
+    offsets = cloud[torch.cdist(cloud, cloud).topk(k, largest=False).indices] - cloud[:, None]
+    centred = offsets - offsets.mean(1, keepdim=True)
+    normals = torch.linalg.eigh(centred.mT @ centred).eigenvectors[..., 0]
+    ahead = ((offsets * normals[:, None]).sum(2) > 0).sum(1, keepdim=True)
+    return torch.where(ahead < k / 2, -normals, normals)
+
+
+@pytest.mark.parametrize("slots", [100, 1 << 17], ids=["in pieces", "at once"])
+def test_normals_face_most_neighbours(device, monkeypatch, slots):
+    monkeypatch.setattr(pytorch3d, "_CPU_SLOTS", slots)
+    points = torch.randn(2, 60, 3, dtype=torch.float64, device=device, requires_grad=True)
+    expected = torch.stack([normals_of(cloud, 8) for cloud in points])
+    loops.assert_same_with_gradients(
+        pytorch3d.estimate_pointcloud_normals(points, 8), expected, [points], rtol=1e-5, atol=1e-5
+    )
+    unturned = pytorch3d.estimate_pointcloud_normals(points, 8, False)
+    torch.testing.assert_close((unturned * expected).sum(2).abs(), torch.ones_like(points[..., 0]))
+
+
+def test_normals_of_pointclouds(device):
+    points, lengths = (
+        torch.randn(2, 60, 3, dtype=torch.float64, device=device),
+        torch.tensor([60, 20], device=device),
+    )
+    clouds = SimpleNamespace(
+        points_padded=lambda: points, num_points_per_cloud=lambda: lengths, normals_padded=lambda: None
+    )
+    normals = pytorch3d.estimate_pointcloud_normals(clouds, 8)
+    torch.testing.assert_close(normals[1, :20], normals_of(points[1, :20], 8))
+    assert not normals[1, 20:].any()
+    with pytest.raises(ValueError, match="neighborhood_size must be below the size of each cloud"):
+        pytorch3d.estimate_pointcloud_normals(clouds, 20)

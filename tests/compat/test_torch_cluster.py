@@ -115,6 +115,8 @@ CALLS = {
     "radius": lambda m, x, y, bx, by: m.radius(x, y, 0.25, bx, by),
     "radius_graph": lambda m, x, y, bx, by: m.radius_graph(x, 0.25, bx),
     "radius_graph-loop": lambda m, x, y, bx, by: m.radius_graph(x, 0.3, None, True, 99, "target_to_source"),
+    "grid_cluster": lambda m, x, y, bx, by: m.grid_cluster(x, y[0] / 4),
+    "grid_cluster-corners": lambda m, x, y, bx, by: m.grid_cluster(x, y[0] / 4, -y[1], 1 + y[2]),
     "nearest": lambda m, x, y, bx, by: m.nearest(x, y, bx, by),
     "nearest-one-cloud": lambda m, x, y, bx, by: m.nearest(x, y),
 }
@@ -158,3 +160,26 @@ def test_bad_input_is_named(pair):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_grid_cluster_counts_along_the_first_axis_first(device):
+    pos = torch.tensor([[0.0, 0], [11, 9], [2, 8], [2, 2], [8, 3]], device=device)
+    size = pos.new_tensor([5, 5])
+    assert ours.grid_cluster(pos, size).tolist() == [0, 5, 3, 0, 1]
+    assert ours.grid_cluster(pos, size, pos.new_tensor([-5, 0]), pos.new_tensor([19, 9])).tolist() == [
+        1,
+        8,
+        6,
+        1,
+        2,
+    ]
+    assert ours.grid_cluster(pos[:, 0], size[:1]).tolist() == [0, 2, 0, 0, 1]
+    assert ours.grid_cluster(pos[:0], size).shape == (0,)
+    for arguments, message in [
+        ((pos / 0, size), "pos must be finite"),
+        ((pos, -size), "size must be positive"),
+        ((pos, size * 1e-12), "fewer than 2\\^63 cells"),
+        ((pos, size[:1]), r"size must have shape \(2,\)"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            ours.grid_cluster(*arguments)

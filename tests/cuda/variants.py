@@ -13,6 +13,8 @@ from torch.utils._pytree import tree_map_only
 
 import pointops
 from pointops import _C, reference
+from pointops.compat._columns import blend
+from pointops.compat._manhattan import brute_force, manhattan_knn
 from tests.ops.calls import CALLS, DIFFERENTIABLE, gradients, make_scene
 from tests.ops.clouds import Batch, Pair, assert_identical, lattice, with_holes
 
@@ -195,6 +197,26 @@ def wide_group(device, rng, channels, deterministic):
         compare_gradients(device, call, torch.rand(2, 9, 3), torch.rand(2, 20, 3), torch.rand(2, 9, channels))
 
 
+def channels_first(device, rng, dtype, deterministic):
+    idx, weights = torch.tensor(rng.integers(-1, 40, (2, 70, 3))), torch.rand(2, 70, 3, dtype=TYPES[dtype])
+
+    def call(ops, where, features):
+        if ops is pointops:
+            return blend(features, idx.to(where), weights.to(where))
+        return (reference.gather(features.mT, idx) * weights[..., None]).sum(2).mT
+
+    with settings(deterministic=deterministic):
+        compare_gradients(device, call, torch.rand(2, 11, 40, dtype=TYPES[dtype]))
+
+
+def manhattan(device, rng, dtype, algorithm):
+    clouds = [torch.tensor(rough(rng, count), dtype=TYPES[dtype])[None] for count in (9, 1100)]
+    sizes = {"lengths": None, "query_lengths": None}
+    with settings(algorithm):
+        found = manhattan_knn(*moved(clouds, device), 35, **sizes)
+    assert_identical(moved(found, "cpu"), brute_force(*clouds, 35, **sizes))
+
+
 def long_lists(device, rng, pool):
     video = torch.rand(1, 3, 90, 3)
     tubes = reference.tube_query(video, 0.7, 70, spatial_stride=4, padding=(1, 1))
@@ -270,6 +292,8 @@ CASES = [
     *((chamfer, ([9, 32, 127, 1, 0, 40], [9, 32, 33, 100, 4, 0], layout)) for layout in LAYOUTS),
     *((chamfer, ([2100, 2049, 5], [7, 40, 4200], layout)) for layout in LAYOUTS),
     *((wide_group, case) for case in product((253, 256, 257, 4200), (False, True))),
+    *((channels_first, case) for case in product(TYPES, (False, True))),
+    *((manhattan, case) for case in product(TYPES, BOTH)),
     *((long_lists, (pool,)) for pool in ("sum", "mean", "max")),
     # Packs of four channels and single ones, in one tile and in several; lists too long to stage.
     *((tube_channels, (channels, 9, "mul", "sum", False)) for channels in (4, 96, 260, 131)),

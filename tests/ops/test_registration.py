@@ -7,6 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import pointops
+from pointops.compat._columns import blend
+from pointops.compat._manhattan import manhattan_knn
 from tests.ops.calls import CALLS, loss, make_scene
 from tests.ops.clouds import assert_identical
 
@@ -28,6 +30,13 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
+def adapter_calls(device):
+    """The ops that only the adapters use, which take padded batches alone."""
+    s = make_scene(device, "padded", batch=3, short=3).tracked()
+    idx, distances = manhattan_knn(s.x, s.y, 3, lengths=s.y_sizes, query_lengths=s.x_sizes)
+    return [distances, blend(s.features.mT, idx, s.x)]
+
+
 @cache
 def recorded_calls(device, layout):
     torch.manual_seed(0)
@@ -36,6 +45,7 @@ def recorded_calls(device, layout):
     ).tracked()  # No missing centre: opcheck takes NaN for a mismatch.
     with Recorder() as recorder:
         outputs = [out for call in CALLS.values() for out in call(pointops, scene)]
+        outputs += adapter_calls(device)
         recorder.backward = True
         loss(outputs).backward()
     return recorder.calls
