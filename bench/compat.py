@@ -4,7 +4,8 @@
 
 The native call gets its inputs in its own layout and returns its own, so the ratio is the whole price of
 keeping the other library's conventions. On the CPU, times are the least CPU time of one thread. The exit
-status is 1 if an adapter costs more than 1.5 times its native call on the large input.
+status is 1 if an adapter costs more than 1.5 times its native call on the large input. Two are exempt, and
+marked *: docs/migration.md says why.
 """
 
 import argparse
@@ -51,6 +52,7 @@ class Case(NamedTuple):
     adapter: Run
     native: Run
     original: Run | None = None
+    bounded: bool = True
 
 
 class Inputs:
@@ -102,6 +104,20 @@ def pointnet2_cases(s: Inputs) -> Iterator[Case]:
 
     yield Case("furthest_point_sample", partial(utils.furthest_point_sample, s.points, s.count), s.fps)
     yield Case("ball_query", partial(utils.ball_query, RADIUS, K, s.points, s.query), s.ball)
+    # These copy little, so reading the whole cloud, which channels-first features force, outweighs the copy.
+    picks = s.fps()
+    yield Case(
+        "gather_operation",
+        partial(utils.gather_operation, s.channels_first, picks.int()),
+        partial(pointops.gather, s.features, picks),
+        bounded=False,
+    )
+    yield Case(
+        "grouping_operation of xyz",
+        partial(utils.grouping_operation, s.points.mT.contiguous(), s.idx.int()),
+        partial(s.gather, s.points),
+        bounded=False,
+    )
     layers: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
         "grouping_operation": (partial(utils.grouping_operation, idx=s.idx.int()), s.gather),
         "QueryAndGroup": (
@@ -159,6 +175,15 @@ def extension_cases(s: Inputs) -> Iterator[Case]:
     )
     yield Case("chamfer forward", partial(chamfer.forward, s.query, s.points), s.loss)
     yield Case("chamfer_3D forward", partial(chamfer_nd.forward, s.query, s.points, *outputs), s.loss)
+    grads = torch.zeros_like(s.query), torch.zeros_like(s.points)
+    yield Case(
+        "chamfer_3D forward, backward",
+        in_turn(
+            partial(chamfer_nd.forward, s.query, s.points, *outputs),
+            torch.no_grad()(partial(chamfer_nd.backward, s.query, s.points, *grads, *outputs)),
+        ),
+        with_backward(partial(pointops.chamfer_distance, s.query), s.points),
+    )
     yield Case("simple_knn distCUDA2", partial(simple_knn.distCUDA2, s.x), partial(pointops.knn, s.x, s.x, 4))
 
 
@@ -229,6 +254,12 @@ def pointops_cuda_cases(s: Inputs) -> Iterator[Case]:
         with_backward(s.gather, s.features),
     )
     yield Case("knnquery, interpolation", blend, partial(s.interpolate, s.features))
+    blend_grad = partial(ext.interpolation_backward_cuda, m, c, 3, pooled, three, torch.rand_like(s.y), grad)
+    yield Case(
+        "knnquery, interpolation, with backward",
+        in_turn(blend, blend_grad),
+        with_backward(s.interpolate, s.features),
+    )
     # These two have no native op, so they stand beside gather and the same arithmetic.
     yield Case(
         "subtraction",
@@ -329,9 +360,10 @@ def main(arguments: list[str] | None = None) -> int:
         times = *measure(small, options.device), *measure(large, options.device)
         ratio = times[2] / times[3]
         original = "" if large.original is None else f"{seconds(large.original, options.device) * 1e3:.1f}"
-        cells = [large.name, *(f"{each:.3f}" for each in times), f"{ratio:.2f}", original]
+        mark = "" if large.bounded else "*"
+        cells = [large.name, *(f"{each:.3f}" for each in times), f"{ratio:.2f}{mark}", original]
         print("|", " | ".join(cells), "|", flush=True)
-        if ratio > BOUND:
+        if large.bounded and ratio > BOUND:
             over.append(large.name)
     if over:
         print(f"\nOver {BOUND} times the native call: {'; '.join(over)}")

@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 _MISSING_DIST2 = 1e10
+_CPU_NUMBERS = 1 << 17  # interpolated at a time: few enough for a CPU's cache
 
 
 def furthestsampling_cuda(
@@ -80,19 +81,31 @@ def grouping_backward_cuda(
     add_to("grad_input", grad_input, gather_gradient(grad_output, idx, grad_input.shape[:1]))
 
 
+@torch.no_grad()
 def interpolation_forward_cuda(
     n: int, c: int, k: int, input: Tensor, idx: Tensor, weight: Tensor, output: Tensor
 ) -> None:
     check_shape("weight", weight, idx.shape)
-    rows, weight = integers("idx", idx, input), weight.detach().to(input.dtype)
-    add_to("output", output, embedding_bag(rows, input.detach(), mode="sum", per_sample_weights=weight))
+    check_shape("output", output, (len(idx), input.shape[1]))
+    step = max(_CPU_NUMBERS // max(input.shape[1], 1) if input.is_cpu else len(idx), 1)
+    pieces = output.split(step), idx.split(step), weight.to(input.dtype).split(step)
+    for out, rows, weights in zip(*pieces, strict=True):
+        out += embedding_bag(rows, input, mode="sum", per_sample_weights=weights)
 
 
+@torch.no_grad()
 def interpolation_backward_cuda(
     n: int, c: int, k: int, grad_output: Tensor, idx: Tensor, weight: Tensor, grad_input: Tensor
 ) -> None:
+    """As a sparse matrix, the weights need no product of the size (n, k, c)."""
     check_shape("weight", weight, idx.shape)
-    grouping_backward_cuda(n, k, c, grad_output[:, None] * weight[:, :, None], idx, grad_input)
+    check_shape("grad_output", grad_output, (len(idx), grad_input.shape[1]))
+    queries = torch.arange(len(idx), device=idx.device)[:, None].expand_as(idx)
+    places = torch.stack([integers("idx", idx, grad_input), queries]).flatten(1)
+    matrix = torch.sparse_coo_tensor(
+        places, weight.flatten(), (len(grad_input), len(idx)), dtype=grad_input.dtype, check_invariants=True
+    )
+    grad_input.addmm_(matrix, grad_output)
 
 
 def subtraction_forward_cuda(

@@ -58,7 +58,8 @@ def test_grouping(idx, leaves):
     assert torch.equal(strided, x[idx])
 
 
-def test_interpolation(idx, leaves):
+def test_interpolation(idx, leaves, monkeypatch):
+    monkeypatch.setattr(ext, "_CPU_NUMBERS", 3 * C)
     x, weight = leaves((N, C), (N, K))
     check(
         (x[idx] * weight[..., None]).sum(1),
