@@ -68,6 +68,7 @@ def check_functions():
 
     assert torch.allclose(geo.knn_interpolate(2 * x, x, x, in_x, in_x), 2 * x)
     assert transforms.KNNGraph(3)(Data(pos=x)).edge_index.shape == (2, 3 * 70)
+    assert transforms.RadiusGraph(2, max_num_neighbors=99)(Data(pos=x)).edge_index.shape == (2, 69 * 70)
     assert len(transforms.GridSampling(0.5, 0.0, 1.0)(Data(pos=x)).pos) == len((x * 2).long().unique(dim=0))
     assert geo.XConv(3, 8, 3, 3, 4)(x, x, batch_of(40, 30)).shape == (70, 8)
     assert geo.GravNetConv(3, 8, 2, 4, 3)(x, in_x).shape == (70, 8)
