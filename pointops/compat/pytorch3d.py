@@ -1,5 +1,6 @@
 """``pytorch3d.ops`` and ``pytorch3d.loss``: padded ``(B, N, D)`` clouds, int64 indices, squared distances."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -8,11 +9,26 @@ from torch.nn.functional import cosine_similarity
 
 import pointops
 
+from .._estimate_normals import _op as normals_op
+from .._library import needs_reference
 from .._views import check_shape
 from ._manhattan import manhattan_knn
 from ._shared import check_rank, lengths_for, random_starts
+from .pointnet2_ext import read_points
 
-__all__ = ["ball_query", "chamfer_distance", "knn_gather", "knn_points", "sample_farthest_points"]
+__all__ = [
+    "ball_query",
+    "chamfer_distance",
+    "estimate_pointcloud_normals",
+    "knn_gather",
+    "knn_points",
+    "masked_gather",
+    "sample_farthest_points",
+]
+
+# Neighbours compared at a time: few enough for a CPU's cache, and enough to keep an accelerator busy.
+_CPU_SLOTS = 1 << 17
+_ACCELERATOR_SLOTS = 1 << 24
 
 
 class KNN(NamedTuple):
@@ -88,6 +104,12 @@ def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
     return pointops.gather(x, idx)
 
 
+def masked_gather(points: Tensor, idx: Tensor) -> Tensor:
+    """The rows of ``points (B, N, D)`` at ``idx``, ``(B, K)`` or ``(B, M, K)``. Index -1 gives zeros."""
+    check_rank("points", points, "(B, N, D)")
+    return pointops.gather(points, idx)
+
+
 def ball_query(
     p1: Tensor,
     p2: Tensor,
@@ -118,6 +140,42 @@ def _cloud(name: str, points: Any, lengths: Tensor | None, normals: Tensor | Non
         check_rank(f"{name}_normals", normals, "(B, N, D)")
         check_shape(f"{name}_normals", normals, (*points.shape[:2], normals.shape[2]))
     return _Cloud(points, lengths, normals)
+
+
+def _face_neighbors(normals: Tensor, points: Tensor, idx: Tensor) -> Tensor:
+    """Turns each normal round if fewer than half of the point's neighbours lie on its positive side."""
+    batch, size, k = idx.shape
+    # Axis by axis, the arithmetic runs along the neighbours, which is about twice as fast.
+    axes, directions = points.detach().mT.contiguous(), normals.detach().mT
+    ahead = normals.new_empty(batch, size)
+    at_once = max((_CPU_SLOTS if points.is_cpu else _ACCELERATOR_SLOTS) // k, 1)
+    clouds = max(at_once // size, 1)
+    for b, first in product(range(0, batch, clouds), range(0, size, at_once)):
+        some, rows = slice(b, b + clouds), slice(first, first + at_once)
+        offsets = read_points(axes[some], idx[some, rows].clamp_min(0)).sub_(axes[some, :, rows, None])
+        ahead[some, rows] = offsets.mul_(directions[some, :, rows, None]).sum(1).gt_(0).sum(2)
+    return torch.where((ahead < k / 2)[..., None], -normals, normals)
+
+
+def estimate_pointcloud_normals(
+    pointclouds: Any,
+    neighborhood_size: int = 50,
+    disambiguate_directions: bool = True,
+    *,
+    use_symeig_workaround: bool = True,
+) -> Tensor:
+    """``(B, N, 3)``: the direction in which each point's neighbours vary least, and zeros for padding."""
+    points, lengths, _ = _cloud("pointclouds", pointclouds, None, None)
+    if points.shape[1] <= neighborhood_size or (lengths is not None and (lengths <= neighborhood_size).any()):
+        raise ValueError(f"neighborhood_size must be below the size of each cloud, got {neighborhood_size}")
+    if needs_reference(pointclouds=points):
+        normals = pointops.estimate_normals(points, neighborhood_size, lengths=lengths).normals
+        idx = pointops.knn(points, points, neighborhood_size, lengths=lengths, query_lengths=lengths).idx
+    else:  # The op also returns the neighbours that it found.
+        normals, _, idx = normals_op(points, neighborhood_size, None, lengths, None)
+    if disambiguate_directions:
+        normals = _face_neighbors(normals, points.to(normals.dtype), idx)
+    return normals.to(points.dtype)
 
 
 def _point_terms(source: _Cloud, target: _Cloud, norm: int, abs_cosine: bool) -> Tensor:
