@@ -51,6 +51,7 @@ def search(
     by_index: bool = False,
     pad_first: bool = False,
     forest: Forest | None = None,
+    kernel: str = "search",
 ) -> tuple[Tensor, Tensor]:
     data = queries["data"]
     shape = (queries["count"], queries["rows"], k) if data.dim() == 3 else (queries["rows"], k)
@@ -67,7 +68,7 @@ def search(
         "dist2": dist2,
     }
     if forest is None:
-        launch("search", data, **fields)
+        launch(kernel, data, **fields)
     else:
         launch("search_forest", data, search=fields, forest=forest)
     return dist2, idx

@@ -6,7 +6,7 @@
 
 namespace pointops::cpu::POINTOPS_ISA {
 
-template <class T, class Dim>
+template <class T, class Dim, class Metric = SquaredEuclidean>
 class Descent {
   using V = Vec<T>;
   using I = Vec<Int<T>>;
@@ -19,7 +19,7 @@ class Descent {
 
   // Offers the leaves that some lane wants, depth first. Returns how many there were.
   template <class Collector>
-  POINTOPS_INLINE int64_t search(const Packet<T, Dim>& packet, Collector& collector) {
+  POINTOPS_INLINE int64_t search(const Packet<T, Dim, Metric>& packet, Collector& collector) {
     const Tree<T>& tree = *points_.tree;
     const WideTree<T>& wide = *points_.wide;
     for (int64_t d = 0; d < dim_; ++d) {
@@ -101,8 +101,8 @@ class Descent {
       for (int64_t d = 0; d < dim_; ++d) {
         const V low = load(boxes + d * kBlock + j * L), high = load(boxes + (dim_ + d) * kBlock + j * L);
         const V middle = low_[d] / 2 + high_[d] / 2;
-        from_box = add_square(from_box, max(max(low - high_[d], low_[d] - high), V{}));
-        from_middle = add_square(from_middle, middle - min(max(middle, low), high));
+        from_box = Metric::add(from_box, max(max(low - high_[d], low_[d] - high), V{}));
+        from_middle = Metric::add(from_middle, middle - min(max(middle, low), high));
       }
       const I rank = ByIndex ? load(points_.wide->lowest(tier, number) + j * L) : (I)from_middle;
       group.dist2[j] = from_box;
