@@ -302,15 +302,18 @@ bool scans_by_thread(const Context& context, const SearchArgs& args) {
          queries >= cost::kFewestQueriesByThread && queries >= args.query.count << (kThreadTileShift - 1);
 }
 
-// Compares the estimated times of the scan and the tree.
-bool prefers_tree(const Context& context, const SearchArgs& args, bool built = false) {
+// Compares the estimated times of the tree and of a scan that takes `per_pair`.
+bool tree_beats_scan(const Context& context, const SearchArgs& args, double per_pair, bool built) {
   if (!has_tree(args.points)) return false;
   if (context.algorithm != Algorithm::kAuto) return context.algorithm == Algorithm::kTree;
   const double queries = args.query.total_rows() * args.pairing.taps, size = typical_size(args.points);
-  const bool shares_loads = scans_by_thread(context, args) || (is_tuned(context, args) && args.by_index);
-  const double per_pair = shares_loads ? cost::kSharedScanPair : cost::kScanPair;
   const double building = built ? 0 : cost::kTreeSorts + args.points.total_rows() * cost::kTreePoint;
   return size * larger(queries * per_pair, cost::kLoneScanPoint) > building + queries * cost::kTreeQuery;
+}
+
+bool prefers_tree(const Context& context, const SearchArgs& args, bool built = false) {
+  const bool shares_loads = scans_by_thread(context, args) || (is_tuned(context, args) && args.by_index);
+  return tree_beats_scan(context, args, shares_loads ? cost::kSharedScanPair : cost::kScanPair, built);
 }
 
 bool is_self(const SearchArgs& args) {
@@ -394,7 +397,7 @@ void manhattan_search(const Context& context, const SearchArgs& args) {
   validate(context, args.points);
   if (args.k == 0 || args.query.total_rows() == 0) return;
   const auto run = context.wide ? search_any<double, Manhattan> : search_any<float, Manhattan>;
-  run(context, args, Forest{}, prefers_tree(context, args));
+  run(context, args, Forest{}, tree_beats_scan(context, args, cost::kScanPair, false));
 }
 
 }  // namespace pointops::cuda

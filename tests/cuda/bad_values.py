@@ -5,6 +5,7 @@ import sys
 import torch
 
 import pointops
+from pointops.compat._columns import blend, spread
 
 FAR = 2**40
 
@@ -93,6 +94,8 @@ BAD_CALLS = {
     "idx-neighbor-gradients": lambda device: _search_backward(device, 10, False, True),
     "idx-patch-gradients": lambda device: _patchify_backward(device, FAR, 0),
     "idx-pick-gradients": lambda device: _patchify_backward(device, 0, 10),
+    "idx-blend": lambda device: blend(_points(device).mT, _indices(device, 10)[..., :1]),
+    "idx-spread": lambda device: spread(_points(device).mT, _indices(device, FAR)[..., :1], None, 10),
     "idx-tube": lambda device: _tubes(pointops.tube_aggregate, device, "idx", 2**32, (5, 3)),
     "frames-past": lambda device: _tubes(pointops.tube_group, device, "frames", 3),
     "frames-negative": lambda device: _tubes(pointops.tube_aggregate, device, "frames", -2, (5, 3)),
