@@ -37,7 +37,8 @@ def describe_setup(environment: Environment, data: Data) -> dict[str, str]:
         "skipped peers": "; ".join(f"{name} ({why})" for name, why in environment.missing.items()) or "none",
         "data": data.description,
         "method": (
-            "best time of interleaved turns, each rival at its best setting, index construction included. "
+            "best time of interleaved turns, each rival at its best setting, index construction included, "
+            "except in the `built` group's searches. "
             f"A rival over {HOPELESS} times slower than the best keeps its first timing, and one over "
             f"{OUT_OF_REACH} times slower its first setting. Brute-force rivals "
             f"are left out above {environment.max_pairs:.0e} pairs of points, and torch-cluster's "
@@ -78,11 +79,11 @@ def cells(row: Row, on_gpu: bool) -> dict[str, str]:
     }
 
 
-def _table(lines: list[dict[str, str]]) -> str:
+def table(lines: list[dict[str, str]]) -> str:
     if not lines:
         return "None.\n"
-    table: list[Iterable[str]] = [lines[0], ["---"] * len(lines[0]), *(line.values() for line in lines)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in table)
+    rows: list[Iterable[str]] = [lines[0], ["---"] * len(lines[0]), *(line.values() for line in lines)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in rows)
 
 
 def target_tables(verdicts: list[Verdict]) -> str:
@@ -101,7 +102,14 @@ def target_tables(verdicts: list[Verdict]) -> str:
     missed = [
         {"target": v.target, "case": v.case, "measured": f"{v.value:.2f}"} for v in verdicts if not v.met
     ]
-    return f"## Targets\n\n{_table(summary)}\n## Missed\n\n{_table(missed)}"
+    return f"## Targets\n\n{table(summary)}\n## Missed\n\n{table(missed)}"
+
+
+def tables(rows: list[Row], verdicts: list[Verdict], not_run: list[str], on_gpu: bool) -> str:
+    cases = table([cells(row, on_gpu) for row in rows])
+    if not_run:
+        cases += "\n## Not run\n\n" + "".join(f"- {name}\n" for name in not_run)
+    return f"{target_tables(verdicts)}\n## Cases\n\n{cases}"
 
 
 def write(
@@ -113,12 +121,7 @@ def write(
     on_gpu: bool,
 ) -> None:
     header = "".join(f"- **{name.capitalize()}:** {text}.\n" for name, text in setup.items())
-    cases = _table([cells(row, on_gpu) for row in rows])
-    if not_run:
-        cases += "\n## Not run\n\n" + "".join(f"- {name}\n" for name in not_run)
-    (folder / "ops.md").write_text(
-        f"# Op benchmark\n\n{header}\n{target_tables(verdicts)}\n## Cases\n\n{cases}"
-    )
+    (folder / "ops.md").write_text(f"# Op benchmark\n\n{header}\n{tables(rows, verdicts, not_run, on_gpu)}")
     record: dict[str, Any] = {
         "setup": setup,
         "cases": [

@@ -25,7 +25,7 @@ class Verdict:
         return self.value >= self.limit if self.at_least else self.value <= self.limit
 
 
-def _is_headline(row: Row) -> bool:
+def is_headline(row: Row) -> bool:
     searches = row.case.op not in MEMORY_BOUND and row.case.group not in (*UNPRUNED, "overhead", "geometry")
     return searches and row.case.aim is None and bool(row.rivals) and row.rivals[0].seconds >= SHORT_CALL
 
@@ -39,8 +39,8 @@ def _on_cpu(row: Row) -> Iterator[Verdict]:
         yield Verdict("microseconds per call on 16 points", case.name, seconds * 1e6, 25, at_least=False)
     elif row.speedup and case.group == "geometry":
         yield Verdict(f"{case.op}: speed-up", case.name, row.speedup, 2 if case.op == "voxelize" else 5)
-    elif row.speedup and _is_headline(row):
-        yield Verdict("speed-up over the fastest rival", case.name, row.speedup, 3)
+    elif row.speedup and is_headline(row):
+        yield Verdict("speed-up over the fastest rival", case.name, row.speedup, 4)
     elif row.speedup and case.aim:
         yield Verdict(f"on a built index: speed-up of {case.aim:g}", case.name, row.speedup, case.aim)
     elif row.speedup and case.op in MEMORY_BOUND and case.group != "small":
@@ -82,8 +82,8 @@ def judge(rows: list[Row], device: str) -> list[Verdict]:
         if row.bytes_per_point is not None:
             verdicts.append(Verdict("extra bytes per point", name, row.bytes_per_point, 100, at_least=False))
     # The sweep's many similar rows would swamp the mean.
-    speedups = [row.speedup for row in rows if row.speedup and _is_headline(row) and not row.case.curve]
+    speedups = [row.speedup for row in rows if row.speedup and is_headline(row) and not row.case.curve]
     if speedups and device == "cpu":
         cases = f"{len(speedups)} cases, without the sweep"
-        verdicts.append(Verdict("geometric mean of the speed-ups", cases, geometric_mean(speedups), 5))
+        verdicts.append(Verdict("geometric mean of the speed-ups", cases, geometric_mean(speedups), 12))
     return verdicts

@@ -1,5 +1,7 @@
 import json
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -58,6 +60,41 @@ def test_plots(tmp_path, monkeypatch):
     monkeypatch.setitem(environment.MODULES, "cpu", [])
     main(["--case", "small knn|sweep knn 256x128 m=32 k=1$", "--out", str(tmp_path)])
     assert {path.name for path in tmp_path.glob("*.png")} == {"ops.png", "sweep.png"}
+
+
+def test_publishing_joins_runs_of_one_machine(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    from bench.ops import publish
+
+    drawn = []
+    for picture in ("speedups", "sweeps"):
+        monkeypatch.setattr(f"bench.ops.plot.{picture}", lambda path, rows, hardware: drawn.append(rows))
+    shutil.copy(Path(__file__).parents[2] / "docs/benchmarks.md", tmp_path)
+
+    def run(folder, name, seconds, hardware="a CPU"):
+        timings = [
+            {"name": "pointops", "setting": "", "seconds": seconds},
+            {"name": "SciPy", "setting": "leaf=16", "seconds": 0.016},
+            {"name": "faiss", "setting": "", "seconds": None, "error": "broken"},
+        ]
+        cases = [{"name": name, "timings": timings, "bytes_per_point": None}]
+        (tmp_path / folder).mkdir()
+        record = {"setup": {"hardware": hardware, "versions": "these"}, "cases": cases}
+        (tmp_path / folder / "ops.json").write_text(json.dumps(record))
+        return str(tmp_path / folder)
+
+    chamfer, knn = "paper chamfer 32x2048", "paper knn 16x1024 self k=16"
+    runs = [run("a", chamfer, 1), run("b", knn, 0.002), run("c", chamfer, 0.008)]
+    publish.main([*runs, "--docs", str(tmp_path)])
+    page, cases = ((tmp_path / name).read_text() for name in ("benchmarks.md", "benchmark-cases.md"))
+    assert "- **Hardware:** a CPU." in page
+    assert "200 µs | at least 2.0, and 4.0 in the geometric mean of the 2 outside the sweep |" in page
+    assert "| `voxelize` | not run |" in page
+    assert f"| {chamfer} | 8 | 2.0x | SciPy 16 [leaf=16] | faiss failed (broken) |" in cases
+    assert f"{chamfer} +backward" in cases.partition("## Not run")[2]
+    assert [row.speedup for row in drawn[0]] == [8, 2]
+    with pytest.raises(SystemExit):
+        publish.main([*runs, run("d", knn, 1, "another CPU"), "--docs", str(tmp_path)])
 
 
 def test_case_names_are_unique_and_baselines_exist():

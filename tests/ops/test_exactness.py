@@ -81,9 +81,8 @@ def test_the_environment_chooses_the_instruction_set():
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("name", CALLS)
 def test_thread_counts_agree_forward_and_backward(device, name, batch):
-    scene = make_scene(
-        device, batch=batch, queries=12_000, points=2800, channels=19
-    ).tracked()  # all of it shared
+    # So large that every kernel shares out its work.
+    scene = make_scene(device, batch=batch, queries=12_000, points=2800, channels=19).tracked()
     results = []
     for threads in (1, 2, 3):
         torch.set_num_threads(threads)
