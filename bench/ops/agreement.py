@@ -12,6 +12,8 @@ def close(actual: Tensor, expected: Tensor) -> bool:
     """Nearly all elements match; a tie broken differently changes a few."""
     if actual.shape != expected.shape:
         return False
+    if expected.numel() == 0:
+        return True
     actual, expected = (torch.where(tensor.isfinite(), tensor, 0) for tensor in (actual, expected))
     matches = torch.isclose(actual, expected, rtol=1e-3, atol=1e-3 * expected.abs().mean().item())
     return matches.float().mean().item() >= 0.99

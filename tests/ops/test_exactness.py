@@ -81,8 +81,10 @@ def test_the_environment_chooses_the_instruction_set():
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("name", CALLS)
 def test_thread_counts_agree_forward_and_backward(device, name, batch):
-    # So large that every kernel shares out its work.
-    scene = make_scene(device, batch=batch, queries=12_000, points=2800, channels=19).tracked()
+    if name == "radius_query":  # its result grows with the product of the sizes
+        scene = busy_scene(device, batch).tracked()
+    else:  # so large that the lightest kernels share out their work too
+        scene = make_scene(device, batch=batch, queries=12_000, points=2800, channels=19).tracked()
     results = []
     for threads in (1, 2, 3):
         torch.set_num_threads(threads)

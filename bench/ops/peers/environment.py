@@ -38,6 +38,13 @@ def _compile_torch_fps(module: Any, device: torch.device) -> None:
         module.farthest_point_sampling(points, points[..., 0] >= 0, 2)
 
 
+def _version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "?"
+
+
 class Environment:
     """Brute-force rivals are left out of problems that compare more than ``max_pairs`` pairs of points."""
 
@@ -68,8 +75,8 @@ class Environment:
             threadpool_limits(threads, "openmp")
 
     def versions(self) -> dict[str, str]:
-        owners = metadata.packages_distributions()
-        return {name: metadata.version(owners[name][0]) if name in owners else "?" for name in self.modules}
+        owners = metadata.packages_distributions()  # It overlooks a module that is one compiled file.
+        return {name: _version(owners.get(name, [name])[0]) for name in self.modules}
 
     def each_cloud(
         self, function: Callable[[int], Any], batch: int, across: bool = True
