@@ -22,6 +22,7 @@ class AugmentConfig:
     Args:
         dropout: Up to this share of the points is replaced by copies of the first.
         rotate: Turn by any angle about the data's up axis, about a given one, or to any orientation.
+        rotated: Share of the clouds that `rotate` turns.
         scale: Each axis is stretched by a factor between 1/scale and scale.
         stretch: Which axes get factors of their own: all, none, or only x and y, leaving heights alone.
         mirror: Reverse x in half of the clouds.
@@ -32,6 +33,7 @@ class AugmentConfig:
 
     dropout: float = bounded(0.0, 0, 0.99)
     rotate: Rotation = "none"
+    rotated: float = bounded(1.0, 0, 1)
     scale: float = bounded(1.5, 1, 100)
     stretch: Literal["each", "alike", "plan"] = "each"
     mirror: bool = False
@@ -60,6 +62,8 @@ def augment(batch: Batch, config: AugmentConfig) -> Batch:
     normals = batch.channels["normal"].flatten(1, -2) if "normal" in batch.channels else None
     if config.rotate != "none":
         rotation = _rotation(points, config.rotate)
+        if config.rotated < 1:
+            rotation = rotation.where(uniform(0, 1, 1, 1) < config.rotated, torch.eye(3, device=points.device))
         points, normals = points @ rotation, None if normals is None else normals @ rotation
 
     factors = uniform(1 / config.scale, config.scale, 1, 3)

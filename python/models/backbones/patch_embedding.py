@@ -1,9 +1,12 @@
 """The small PointNet that turns each patch into one token."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .linear import for_onnx, linear
+
+CACHED_POINTS = 4096  # so many points' features stay in a processor's cache from one layer to the next
 
 
 def max_over_points(features: Tensor) -> Tensor:
@@ -34,19 +37,27 @@ class PatchEmbedding(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         """Each patch's offsets from its centre and its channels, (B, G, K, 3 + C) -> (B, G, width)."""
-        batch, patches, size, _ = points.shape
-        by_patch = (batch * patches, size, -1)
-        rows = points.flatten(0, 2)
+        patches = points.flatten(0, 1)
+        needs_whole_batch = self.lift_norm.training or self.mix_norm.training
+        if needs_whole_batch or not points.is_cpu or torch.compiler.is_compiling():
+            tokens = self._embed(patches)
+        else:
+            count = max(1, CACHED_POINTS // patches.shape[1])
+            tokens = torch.cat([self._embed(some) for some in patches.split(count)])
+        return tokens.view(*points.shape[:2], -1)
+
+    def _embed(self, patches: Tensor) -> Tensor:
+        """(P, K, 3 + C) -> (P, width)."""
+        by_patch, rows = (*patches.shape[:2], -1), patches.flatten(0, 1)
         x = self.lift(rows[:, :3].contiguous())
         if self.lift_channels:
             x = x + self.lift_channels(rows[:, 3:])
-        x = self.lift_norm(x).relu_().view(by_patch)  # (B G, K, h)
+        x = self.lift_norm(x).relu_().view(by_patch)  # (P, K, h)
         pooled = max_over_points(linear(x, self.local.weight)) + self.local.bias
 
         from_pooled, from_point = self.mix.weight.chunk(2, dim=1)
-        shared = F.linear(pooled, from_pooled, from_point @ self.local.bias)  # (B G, 4h)
+        shared = F.linear(pooled, from_pooled, from_point @ self.local.bias)  # (P, 4h)
         x = linear(x, from_point @ self.local.weight) + shared[:, None]
-        x = self.mix_norm(x.flatten(0, 1)).relu_().view(by_patch)  # (B G, K, 4h)
+        x = self.mix_norm(x.flatten(0, 1)).relu_().view(by_patch)  # (P, K, 4h)
 
-        tokens = max_over_points(linear(x, self.out.weight)) + self.out.bias
-        return tokens.view(batch, patches, -1)
+        return max_over_points(linear(x, self.out.weight)) + self.out.bias
