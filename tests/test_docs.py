@@ -76,7 +76,8 @@ def test_examples_run(page, workplace, tmp_path, monkeypatch):
         )
     )
     brief = {"epochs": 2, "min_steps": 0}
-    monkeypatch.setitem(PRESETS, "tiny", PRESETS["tiny"] | {"pretrain": brief, "finetune": brief})
+    for preset in ("tiny", "builtin"):
+        monkeypatch.setitem(PRESETS, preset, PRESETS[preset] | {"pretrain": brief, "finetune": brief})
     names = {"__name__": __name__}
     for language, code in examples(page):
         if language == "python":

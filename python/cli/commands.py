@@ -19,7 +19,7 @@ class Command(NamedTuple):
     show: Callable[[Any], None] | None = None  # prints the result; such a command also takes --json
 
 
-RUN = Argument("run", "A run's folder.", positional=True)
+RUN = Argument("run", "A run's folder, or builtin.", positional=True)
 NEW_RUN = Argument("out", "The new run's folder.", "RUN", required=True)
 CONFIG = Argument("config", "YAML options; they override the preset's.", "FILE")
 ACCELERATOR = Argument("accelerator", "Where to compute.", "auto|cpu|cuda", default="auto", usual=False)
@@ -36,7 +36,7 @@ def _reading() -> list[Argument]:
 def _recipe(command: str, options: type) -> list[Argument]:
     return [
         NEW_RUN,
-        Argument("encoder", "Start from this run's weights, size and preprocessing.", "RUN"),
+        Argument("encoder", "Start from this run, or from builtin, which comes with pointops.", "RUN"),
         Argument("preset", f"A recipe; tiny suits a CPU. One of {', '.join(presets_for(command))}.", "NAME"),
         CONFIG,
         *options_of(options, all_groups(command)),
@@ -76,7 +76,7 @@ COMMANDS = {
     ),
     "finetune": Command(
         training.finetune,
-        "finetune scans --encoder runs/encoder --out runs/classifier",
+        "finetune scans --encoder builtin --out runs/classifier",
         lambda: [
             _data("A labelled dataset; its test split is left out."),
             *_recipe("finetune", FinetuneOptions),
@@ -129,7 +129,7 @@ COMMANDS = {
     ),
     "embed": Command(
         training.embed,
-        "embed runs/encoder scans --out features.npz",
+        "embed builtin scans --out features.npz",
         lambda: [
             RUN,
             _data("A dataset or file."),

@@ -63,7 +63,9 @@ def augment(batch: Batch, config: AugmentConfig) -> Batch:
     if config.rotate != "none":
         rotation = _rotation(points, config.rotate)
         if config.rotated < 1:
-            rotation = rotation.where(uniform(0, 1, 1, 1) < config.rotated, torch.eye(3, device=points.device))
+            rotation = rotation.where(
+                uniform(0, 1, 1, 1) < config.rotated, torch.eye(3, device=points.device)
+            )
         points, normals = points @ rotation, None if normals is None else normals @ rotation
 
     factors = uniform(1 / config.scale, config.scale, 1, 3)

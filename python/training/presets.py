@@ -155,7 +155,7 @@ class Request:
         """A section applies if all its words do."""
         values: Values = {}
         for key, section in preset.items():
-            if set(key.split()) <= {self.command, *tags}:
+            if set(key.split()) <= {self.command, "continued" if self.encoder else "fresh", *tags}:
                 values |= flatten(section)
         return values
 

@@ -1,5 +1,6 @@
 # A preset's section applies if all the words of its name do, and later sections win. The words are the command;
-# clouds or videos; the task's name; points, if it labels points; and objects or scenes.
+# clouds or videos; the task's name; points, if it labels points; objects or scenes; and continued, if there is an
+# encoder, or else fresh.
 # `default` lies under every run, and the dataclasses' defaults lie under that.
 
 default:
@@ -34,9 +35,10 @@ default:
   finetune points scenes: {segment: {queries: 512, balance: 0.35}}
 
 tiny:
-  pretrain clouds:
+  fresh clouds:
     model: &tiny_size
       {width: 128, depth: 3, heads: 4, mlp_ratio: 2, patch_width: 32, num_patches: 32, patch_size: 32, init: short}
+  pretrain clouds: &tiny_pretraining
     augment: &mild {scale: 1.25, shift: 0.05}
     epochs: 60
     min_steps: 600
@@ -52,8 +54,7 @@ tiny:
     epochs: 20
     lr: 1.0e-3
   pretrain hybrid: {<<: *tiny_contrast, lr: 2.0e-3}
-  finetune clouds:
-    model: *tiny_size
+  finetune clouds: &tiny_finetuning
     augment: *mild
     epochs: 20
     min_steps: 400
@@ -62,9 +63,9 @@ tiny:
     decay_all: false
     frozen: 0.1
     head: {pooling: cls+max+mean, dropout: 0.2}
-  finetune points: {epochs: 40, batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
+  finetune points: &tiny_points {epochs: 40, batch_size: 16, lr: 3.0e-3, min_steps: 1000, frozen: 0}
   scenes: {augment: *upright}
-  finetune points scenes: {epochs: 20, batch_size: 8, lr: 4.0e-3, min_steps: 12000}
+  finetune points scenes: &tiny_scenes {epochs: 20, batch_size: 8, lr: 4.0e-3, min_steps: 12000}
   pretrain videos:
     <<: &tiny_video
       pstnet:
@@ -85,6 +86,24 @@ tiny:
     epochs: 40
     pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
   finetune videos: {<<: *tiny_video, epochs: 50, augment: {warp: 0.1}}
+
+builtin:
+  fresh clouds:
+    model: {<<: *tiny_size, width: 192, depth: 4, heads: 6}
+  pretrain clouds: {<<: *tiny_pretraining, method: hybrid}
+  pretrain moco: *tiny_contrast
+  pretrain hybrid: *tiny_contrast
+  pretrain fresh:
+    model: {drop_path: 0}
+    augment: {rotate: z, rotated: 0.4, mirror: true, scale: 1.3}
+    epochs: 14
+    lr: 1.5e-3
+    warmup: 0.065
+  pretrain continued: {epochs: 10, min_steps: 200, lr: 3.0e-4}
+  finetune clouds: *tiny_finetuning
+  finetune points: *tiny_points
+  scenes: {augment: {<<: *upright, rotated: 1}}
+  finetune points scenes: *tiny_scenes
 
 shapenet:
   pretrain:

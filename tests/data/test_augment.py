@@ -20,6 +20,11 @@ def test_rotations_are_rigid_uniform_and_keep_the_up_axis(axis):
     assert_close(matrices.mean(0), fixed.diag(), atol=0.05, rtol=0)
 
 
+def test_a_share_of_the_clouds_is_turned_and_the_others_stay_exactly():
+    turned = (only(BASIS, rotate="z", rotated=0.3) != BASIS).flatten(1).any(1)
+    assert turned.float().mean() == pytest.approx(0.3, abs=0.03)
+
+
 def test_each_axis_of_each_cloud_gets_its_own_scale_and_shift():
     origin, ones = only(torch.tensor([[0.0] * 3, [1.0] * 3]).expand(4000, 2, 3), scale=1.5, shift=0.2).unbind(
         1

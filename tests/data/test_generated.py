@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from pointops.data import inspect, open_clouds
 from pointops.data.synthetic import solids
-from pointops.data.synthetic.families import FAMILIES, Dice
+from pointops.data.synthetic.families import FAMILIES
 from pointops.data.synthetic.generated import GeneratedShapes
+from pointops.data.synthetic.parts import Dice
 from pointops.data.synthetic.scanning import visible
 
 

@@ -6,6 +6,7 @@ from pointops.data import Batch
 from pointops.models import HeadConfig, PointTransformer, PreprocessConfig, TransformerConfig
 from pointops.models.backbones.blocks import Block
 from pointops.models.backbones.linear import linear
+from pointops.models.backbones.patch_embedding import CACHED_POINTS, PatchEmbedding
 from pointops.models.encoder import Encoder
 from pointops.models.importers.pointmae import load_weights, read_checkpoint
 from pointops.models.methods.mae import MAE, DecoderConfig, reconstruction_loss
@@ -49,12 +50,18 @@ def test_loss_gradients_and_statistics_are_those_of_the_plain_layers(tmp_path, t
 
 
 @pytest.mark.parametrize(("batch", "tokens"), [(1, 1), (3, 5), (16, 1), (20, 7)])
-def test_the_float32_route_is_a_linear_layer(batch, tokens):
+def test_the_float32_route_is_a_linear_layer(batch, tokens, monkeypatch):
+    monkeypatch.setattr("pointops.models.backbones.linear._ONEDNN_IS_FASTER", True)
     x, weight, bias = (torch.randn(shape, requires_grad=True) for shape in ((batch, 9, 6), (4, 6), (4,)))
     ours, expected = linear(x[:, :tokens], weight, bias), x[:, :tokens] @ weight.T + bias
     assert_close(ours, expected)
     upstream = torch.randn_like(expected)
     assert_close(*(torch.autograd.grad(y, (x, weight, bias), upstream) for y in (ours, expected)))
+
+
+def test_a_patchs_token_does_not_depend_on_the_piece_that_it_is_embedded_in():
+    embedding, patches = PatchEmbedding(4, 8).eval(), torch.randn(3, CACHED_POINTS // 16 - 7, 16, 3)
+    assert_close(embedding(patches), torch.cat([embedding(cloud[None]) for cloud in patches]))
 
 
 def test_the_default_size_has_the_parameters_of_the_released_network():

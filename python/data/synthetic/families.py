@@ -6,8 +6,8 @@ An object stands upright along z, and most are symmetric from left to right, alo
 from collections.abc import Callable
 
 import numpy as np
-from numpy.random import Generator
 
+from .parts import Dice, bent_path, panel, primitive, support, turning
 from .solids import (
     BALL,
     COARSE,
@@ -21,10 +21,8 @@ from .solids import (
     Z,
     around,
     box,
-    dome,
     lying,
     mirrored,
-    outline,
     prism,
     repeated,
     ring,
@@ -35,80 +33,14 @@ from .solids import (
 )
 
 
-class Dice:
-    """Random choices, under short names."""
-
-    def __init__(self, rng: Generator) -> None:
-        self.rng, self.between, self.normal = rng, rng.uniform, rng.normal
-
-    def chance(self, probability: float) -> bool:
-        return self.rng.random() < probability
-
-    def count(self, least: int, most: int) -> int:
-        return int(self.rng.integers(least, most + 1))
-
-    def length(self, least: float, most: float) -> float:
-        """Even on a logarithmic scale."""
-        return least * (most / least) ** self.rng.random()
-
-    def lengths(self, least: float, most: float) -> np.ndarray:
-        return least * (most / least) ** self.rng.random(3)
-
-    def section(self, square: float) -> np.ndarray:
-        """A square with this probability, and otherwise mostly a circle."""
-        if self.chance(square):
-            return SQUARE if self.chance(0.8) else outline(16, self.between(3, 8))
-        return ROUND if self.chance(0.85) else outline(self.count(3, 8))
-
-    def block(self) -> Solid:
-        """A cube, or now and then one with soft edges."""
-        if self.chance(0.75):
-            return CUBE
-        return sweep([0, 0.42, 0.5, 0.5, 0.42, 0], [-0.5, -0.5, -0.3, 0.3, 0.5, 0.5], outline(12, 5))
-
-
-def _primitive(dice: Dice) -> Solid:
-    """About one across."""
-    if dice.chance(0.4):
-        return dice.block()
-    match dice.count(0, 5):
-        case 0:
-            solid = CYLINDER
-        case 1:
-            solid = prism(dice.section(0.4), dice.between(0, 1))
-        case 2:
-            solid = BALL if dice.chance(0.6) else dome(dice.between(0.3, 0.8))
-        case 3:
-            solid = ring(0.5, dice.length(0.02, 0.2))
-        case 4:
-            solid = _turning(dice, dice.section(0.2), closed=dice.chance(0.5)) - (0, 0, 0.5)
-        case _:
-            solid = tube(_bent_path(dice, 0.5), dice.length(0.02, 0.15))
-    return lying(solid, dice.count(X, Z))
-
-
-def _turning(dice: Dice, section: np.ndarray, closed: bool) -> Solid:
-    """A smooth random profile from z = 0 to 1."""
-    heights, knots = np.linspace(0, 1, 10), dice.count(2, 5)
-    radii = np.interp(heights, np.linspace(0, 1, knots), dice.between(0.08, 0.55, knots))
-    radii[1:-1] = (radii[:-2] + 2 * radii[1:-1] + radii[2:]) / 4
-    return sweep([0, *radii, 0 if closed else radii[-1]], [0, *heights, 1], section)
-
-
-def _bent_path(dice: Dice, bend: float, heading: tuple[float, ...] = (0, 0, 1)) -> np.ndarray:
-    """(6, 3), from the origin and about one long."""
-    along = np.linspace(0, 1, 6)[:, None]
-    return along * heading + along**2 * dice.normal(0, bend, 3)
-
-
 def assembly(dice: Dice) -> list[Solid]:
     """Primitives that are joined at random places."""
-    parts = [box(dice.lengths(0.08, 1.5), solid=_primitive(dice))]
+    parts = [box(dice.lengths(0.08, 1.5), solid=primitive(dice))]
     symmetry = dice.count(0, 4)
     for _ in range(dice.count(0, 5)):
         parent = parts[dice.count(0, len(parts) - 1)]
         joint = parent[dice.count(0, len(parent) - 1), : dice.count(1, 3)].mean(0)
-        part = box(dice.lengths(0.04, 1.1), solid=_primitive(dice))
+        part = box(dice.lengths(0.04, 1.1), solid=primitive(dice))
         if dice.chance(0.2):
             part = turned(part, dice.count(X, Z), dice.normal(0, 0.6))
         part = part + joint - part[dice.count(0, len(part) - 1)].mean(0)
@@ -120,69 +52,14 @@ def assembly(dice: Dice) -> list[Solid]:
     return parts
 
 
-def _support(dice: Dice, width: float, depth: float, height: float) -> list[Solid]:
-    """What carries a slab at z = 0: legs, side panels, a pedestal or a solid base."""
-    thickness, inset = dice.length(0.02, 0.1) * min(width, depth, 1), dice.between(0.75, 0.97)
-    corner = np.array([width * inset / 2, depth * inset / 2, 0])
-    kind = dice.rng.random()
-    if kind < 0.55:
-        foot = corner * dice.length(0.95, 1.25) - (0, 0, height)
-        parts = [mirrored(tube([corner, foot], thickness * 0.6, SQUARE), X, Y)]
-        if dice.chance(0.35):
-            rail = corner - (0, 0, height * dice.between(0.4, 1))
-            parts += [mirrored(tube([rail, rail * (1, -1, 1)], thickness / 2), X)]
-            parts += [mirrored(tube([rail, rail * (-1, 1, 1)], thickness / 2), Y)]
-        if dice.chance(0.15):
-            parts.append(box((width * inset, depth * inset, thickness / 2), (0, 0, -0.7 * height)))
-        return parts
-    if kind < 0.75:
-        sides = [dice.length(0.03, 0.3) * width for _ in range(2)]
-        sides[1] = sides[0] if dice.chance(0.6) else sides[1]
-        parts = [
-            box((side, depth, height), (sign * (width - side) / 2, 0, -height / 2))
-            for sign, side in zip((-1, 1), sides, strict=True)
-        ]
-        if dice.chance(0.4):
-            parts.append(box((width, thickness / 2, height * 0.6), (0, depth / 2, -0.35 * height)))
-        return parts
-    if kind < 0.9:
-        reach = min(width, depth) * dice.between(0.3, 0.6)
-        foot = around(tube([(0, 0, 0.05), (reach, 0, 0)], 0.025), dice.count(3, 5))
-        if dice.chance(0.5):
-            foot = sweep([0, reach, 0], [0, 0, dice.length(0.02, 0.15)], dice.section(0.2))
-        return [tube([(0, 0, 0), (0, 0, -height)], thickness), foot - (0, 0, height)]
-    return [
-        box(
-            (width * inset, depth * inset, height),
-            (0, 0, -height / 2),
-            _turning(dice, ROUND, True) - (0, 0, 0.5),
-        )
-    ]
-
-
-def _panel(dice: Dice, width: float, height: float, thickness: float) -> Solid:
-    """Upright in the plane of x and z, from z = 0: solid, or of slats."""
-    if thickness > 0.08 or dice.chance(0.6):
-        return box((width, thickness, height), (0, 0, height / 2), dice.block())
-    posts, rails = (dice.count(3, 9), 1) if dice.chance(0.5) else (2, dice.count(1, 4))
-    post = box((0.035, thickness, height), (0, 0, height / 2))
-    rail = box((width, thickness, height * dice.between(0.1, 0.5) / rails))
-    return np.concatenate(
-        [
-            repeated(post, X, np.linspace(-width / 2, width / 2, posts)),
-            repeated(rail, Z, np.linspace(height, 0, rails, endpoint=False)),
-        ]
-    )
-
-
 def slab(dice: Dice) -> list[Solid]:
     """A level slab on a support, and what may stand on it."""
     width, depth, height = dice.length(0.6, 2.8), 1.0, dice.length(0.35, 1.4)
     top = CUBE if dice.chance(0.75) else CYLINDER
     width = depth if top is CYLINDER and dice.chance(0.7) else width
-    parts = [box((width, depth, dice.length(0.02, 0.16)), solid=top), *_support(dice, width, depth, height)]
+    parts = [box((width, depth, dice.length(0.02, 0.16)), solid=top), *support(dice, width, depth, height)]
     if dice.chance(0.2):
-        parts.append(box(dice.lengths(0.15, 0.9) * (width, 0.5, 1), (0, 0.25, 0.25), _primitive(dice)))
+        parts.append(box(dice.lengths(0.15, 0.9) * (width, 0.5, 1), (0, 0.25, 0.25), primitive(dice)))
     return parts
 
 
@@ -195,16 +72,16 @@ def seat(dice: Dice) -> list[Solid]:
     if not padded:
         cushion, thickness = dice.length(0.03, 0.14), dice.length(0.02, 0.1)
     legs = dice.length(0.05, 0.4) if padded or deep else dice.between(0.6, 1.5)
-    rest = turned(_panel(dice, width, back, thickness), X, 0 if deep else -dice.between(0, 0.3))
+    rest = turned(panel(dice, width, back, thickness), X, 0 if deep else -dice.between(0, 0.3))
     parts = [box((width, depth, cushion), solid=dice.block()), rest + np.array([0, depth / 2, 0])]
-    parts += _support(dice, width, depth, legs + cushion / 2)
+    parts += support(dice, width, depth, legs + cushion / 2)
     if deep:
-        parts.append(_panel(dice, width, back * dice.between(0.1, 0.8), thickness) - (0, depth / 2, 0))
+        parts.append(panel(dice, width, back * dice.between(0.1, 0.8), thickness) - (0, depth / 2, 0))
         parts.append(
             mirrored(box((0.4 * width, 0.35, 0.15), (width / 4, depth / 2 - 0.3, cushion / 2), BALL), X)
         )
     elif dice.chance(0.8 if padded else 0.4):
-        arm = _panel(dice, depth, back * dice.between(0.4, 0.9), thickness)
+        arm = panel(dice, depth, back * dice.between(0.4, 0.9), thickness)
         parts.append(mirrored(turned(arm, Z, np.pi / 2) + np.array([width / 2, 0, 0]), X))
     if padded and width > 2 and dice.chance(0.3):
         parts.append(box((1, 1, cushion), (width / 2 - 0.5, -1, 0)))
@@ -229,10 +106,10 @@ def case(dice: Dice) -> list[Solid]:
             places = np.linspace(-width / 2, width / 2, dice.count(3, 5))[1:-1]
             parts.append(repeated(box((wall, depth, height)), X, places))
     if dice.chance(0.4):
-        knob = box(dice.lengths(0.03, 0.25), (width * dice.between(0, 0.3), -depth / 2, 0), _primitive(dice))
+        knob = box(dice.lengths(0.03, 0.25), (width * dice.between(0, 0.3), -depth / 2, 0), primitive(dice))
         parts.append(repeated(mirrored(knob, X), Z, np.linspace(0.3, -0.3, dice.count(1, 4)) * height))
     if dice.chance(0.35):
-        parts += [leg - (0, 0, height / 2) for leg in _support(dice, width, depth, dice.length(0.05, 0.7))]
+        parts += [leg - (0, 0, height / 2) for leg in support(dice, width, depth, dice.length(0.05, 0.7))]
     if dice.chance(0.3):
         parts.append(box((width * 1.08, depth * 1.12, 2 * wall), (0, 0, height / 2)))
     if dice.chance(0.2):
@@ -245,7 +122,7 @@ def vessel(dice: Dice) -> list[Solid]:
     """A turned body, open or with a neck, and what is fixed to it."""
     height, kind, section = dice.length(0.35, 2.6), dice.rng.random(), dice.section(0.15)
     if kind < 0.35:
-        body = _turning(dice, section, closed=False)
+        body = turning(dice, section, closed=False)
     elif kind < 0.6:
         shoulder, neck, height = dice.between(0.4, 0.8), dice.between(0.08, 0.25), dice.between(1.6, 4.5)
         slope = min(0.95, shoulder + dice.between(0.05, 0.3))
@@ -275,7 +152,7 @@ def vessel(dice: Dice) -> list[Solid]:
 
 def stand(dice: Dice) -> list[Solid]:
     """A foot, a stem, and a head such as a shade, a screen or a sign."""
-    path = _bent_path(dice, 0 if dice.chance(0.7) else 0.3) * dice.length(0.25, 3)
+    path = bent_path(dice, 0 if dice.chance(0.7) else 0.3) * dice.length(0.25, 3)
     parts = [tube(path, dice.length(0.015, 0.08))]
     if dice.chance(0.8):
         size = dice.length(0.3, 0.8)
@@ -287,11 +164,11 @@ def stand(dice: Dice) -> list[Solid]:
             size = (dice.between(0.5, 1.6), dice.length(0.02, 0.25), dice.between(0.5, 1))
             head = turned(box(size, (0, -0.05, size[2] / 4)), X, dice.normal(0, 0.1))
         case 2:
-            arm = tube(_bent_path(dice, 0.1, (1, 0, 0.2)) * dice.length(0.2, 0.9), 0.02)
-            end = box(dice.lengths(0.08, 0.35), arm[-1, 0], _primitive(dice))
+            arm = tube(bent_path(dice, 0.1, (1, 0, 0.2)) * dice.length(0.2, 0.9), 0.02)
+            end = box(dice.lengths(0.08, 0.35), arm[-1, 0], primitive(dice))
             head = around(np.concatenate([arm, end]), dice.count(1, 4))
         case _:
-            head = box(dice.lengths(0.15, 0.9), solid=_primitive(dice))
+            head = box(dice.lengths(0.15, 0.9), solid=primitive(dice))
     return [*parts, head + path[-1]]
 
 
@@ -308,9 +185,9 @@ def sheet(dice: Dice) -> list[Solid]:
             parts = [skin(np.stack([np.stack([across, folds, across * 0 + z], 1) for z in (0, 1)]))]
             parts.append(tube([(-0.55 * width, 0, 1), (0.55 * width, 0, 1)], 0.015))
         case 2:
-            parts = [repeated(_panel(dice, width, height, 0.03), X, np.arange(dice.count(1, 6)) * width)]
+            parts = [repeated(panel(dice, width, height, 0.03), X, np.arange(dice.count(1, 6)) * width)]
         case 3:
-            body = box((0.7, 2 * thickness, 1), solid=_turning(dice, ROUND, closed=True))
+            body = box((0.7, 2 * thickness, 1), solid=turning(dice, ROUND, closed=True))
             parts = [body, box((0.08, 0.04, dice.between(0.9, 1.5)), (0, 0, 1.4))]
         case _:
             knob = box(dice.lengths(0.02, 0.12), (0, -thickness / 2, 0))
@@ -326,7 +203,7 @@ def steps(dice: Dice) -> list[Solid]:
     count, rise, spiral = dice.count(3, 14), dice.between(0.12, 0.3), dice.chance(0.25)
     run = dice.between(0, 0.35)
     part = box(
-        (dice.length(0.6, 2), 0.3, dice.length(0.03, rise)), solid=CUBE if run > 0.1 else _primitive(dice)
+        (dice.length(0.6, 2), 0.3, dice.length(0.03, rise)), solid=CUBE if run > 0.1 else primitive(dice)
     )
     if spiral:
         return [turned(part + np.array([0.5, 0, i * rise]), Z, 0.45 * i) for i in range(count)]
@@ -386,13 +263,13 @@ def plant(dice: Dice) -> list[Solid]:
         spread, width = dice.between(0.1, 0.6), dice.length(0.01, 0.09)
         blade, widths = COARSE * (1, 0.15), np.array([0.2, 0.3, 0.7, 1, 0.8, 0.1]) * width
         parts = [
-            tube(_bent_path(dice, spread) * dice.between(0.5, 1.3), widths, blade)
+            tube(bent_path(dice, spread) * dice.between(0.5, 1.3), widths, blade)
             for _ in range(dice.count(3, 10))
         ]
     if dice.chance(0.5):
         size = dice.length(0.3, 1)
         parts.append(
-            box(size, (0, 0, -0.9 * size), _turning(dice, dice.section(0.2), closed=dice.chance(0.5)))
+            box(size, (0, 0, -0.9 * size), turning(dice, dice.section(0.2), closed=dice.chance(0.5)))
         )
     return parts
 
@@ -405,9 +282,8 @@ def house(dice: Dice) -> list[Solid]:
         eaves = 1 if dice.chance(0.8) else 0.05
         block = sweep([0.5, 0.5, 0], [0, eaves, eaves + pitch], SQUARE)
         if dice.chance(0.65):
-            block[..., Y] = np.where(
-                block[..., X] == 0, block[..., Y].sum(1, keepdims=True).clip(-0.5, 0.5), block[..., Y]
-            )
+            at_apex, nearest_end = block[..., X] == 0, block[..., Y].sum(1, keepdims=True).clip(-0.5, 0.5)
+            block[..., Y] = np.where(at_apex, nearest_end, block[..., Y])  # which stands the gables upright
             gable = [(-0.5, eaves), (0, eaves + pitch), (0.5, eaves)]
             roof = skin(np.array([[(x, y, z) for x, z in gable] for y in (-0.5, 0.5)]))
             block = np.concatenate([block, roof])
@@ -420,7 +296,7 @@ def figure(dice: Dice) -> list[Solid]:
     """A trunk with a head and two pairs of limbs, on two legs or four."""
 
     def limb(root: tuple[float, ...], length: float, radius: float, bend: float) -> Solid:
-        path = root + _bent_path(dice, bend, (0.1, 0, -1)) * length
+        path = root + bent_path(dice, bend, (0.1, 0, -1)) * length
         return tube(path, np.linspace(radius, 0.6 * radius, len(path)))
 
     girth, bend = dice.between(0.25, 0.45), dice.length(0.03, 0.4)

@@ -6,7 +6,8 @@ import re
 import numpy as np
 from numpy.random import Generator
 
-from .families import FAMILIES, Dice
+from .families import FAMILIES
+from .parts import Dice
 from .scanning import scan
 from .solids import X, Y, Z, surface_points, turned
 

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
-    "AVX"
+_ONEDNN_IS_FASTER = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 
 
@@ -21,7 +21,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     oneDNN uses AVX-512, so the same product is twice as fast as a channels-last 1x1 convolution.
     """
     in_float32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if _HAS_ONEDNN and x.is_cpu and in_float32 and not for_onnx():
+    if _ONEDNN_IS_FASTER and x.is_cpu and in_float32 and not for_onnx():
         image = x.contiguous()[:, None].permute(0, 3, 1, 2)
         return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).squeeze(1)
     return F.linear(x, weight, bias)

@@ -111,6 +111,7 @@ class MoCo(Method[PointTransformer]):
         self.projector = Projector(encoder.backbone.config.width, config)
         self.key_encoder = KeyEncoder(encoder.backbone, self.projector)
         self.register_buffer("queue", F.normalize(torch.randn(config.queue, config.dim)))
+        self.register_load_state_dict_pre_hook(_start_keys_if_absent)
 
     @classmethod
     def fit_to_data(cls, options: dict[str, Any], inputs: int, steps: int) -> dict[str, Any]:
@@ -153,3 +154,12 @@ class MoCo(Method[PointTransformer]):
 
     def _enqueue(self, keys: Tensor) -> None:
         self.queue.copy_(torch.cat([keys, self.queue])[: len(self.queue)])
+
+
+def _start_keys_if_absent(method: MoCo, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """To stay small, the packaged run has no queue and no key encoder. They start as in a new run."""
+    if weights.keys().isdisjoint([f"{prefix}queue", f"{prefix}key_encoder.backbone.cls_token"]):
+        weights[f"{prefix}queue"] = method.queue
+        for name in method.key_encoder.state_dict():
+            student = f"encoder.{name}" if name.startswith("backbone.") else name
+            weights[f"{prefix}key_encoder.{name}"] = weights[prefix + student]
