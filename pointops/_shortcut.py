@@ -34,7 +34,7 @@ _PLAIN_KEYS = (
     | DispatchKeySet(DispatchKey.AutocastCUDA)
     | DispatchKeySet(DispatchKey.ADInplaceOrView)
 )
-_OTHER_BITS = ~_PLAIN_KEYS.raw_repr()  # type: ignore[attr-defined]
+_OTHER_BITS = ~_PLAIN_KEYS.raw_repr()
 # For each kind in a schema, the types that need no conversion but that of an int to a float.
 _PLAIN_TYPES = {
     "Tensor": (Tensor, torch.nn.Parameter),
@@ -61,7 +61,7 @@ def is_watched() -> bool:
 
 
 def is_plain(tensor: Tensor) -> bool:
-    return not _dispatch_keys(tensor).raw_repr() & _OTHER_BITS  # type: ignore[attr-defined]
+    return not _dispatch_keys(tensor).raw_repr() & _OTHER_BITS
 
 
 def shortcut(schema: str) -> Callable[[Arguments], Arguments | None]:
