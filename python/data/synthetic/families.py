@@ -161,8 +161,8 @@ def stand(dice: Dice) -> list[Solid]:
         case 0:
             head = sweep([0.4, dice.between(0.05, 0.4)], [-0.2, dice.between(0.1, 0.5)], dice.section(0.15))
         case 1:
-            size = (dice.between(0.5, 1.6), dice.length(0.02, 0.25), dice.between(0.5, 1))
-            head = turned(box(size, (0, -0.05, size[2] / 4)), X, dice.normal(0, 0.1))
+            screen = (dice.between(0.5, 1.6), dice.length(0.02, 0.25), dice.between(0.5, 1))
+            head = turned(box(screen, (0, -0.05, screen[2] / 4)), X, dice.normal(0, 0.1))
         case 2:
             arm = tube(bent_path(dice, 0.1, (1, 0, 0.2)) * dice.length(0.2, 0.9), 0.02)
             end = box(dice.lengths(0.08, 0.35), arm[-1, 0], primitive(dice))
@@ -302,7 +302,7 @@ def figure(dice: Dice) -> list[Solid]:
     girth, bend = dice.between(0.25, 0.45), dice.length(0.03, 0.4)
     if dice.chance(0.7):
         parts = [box((girth * 1.3, girth * 0.8, 0.8), solid=BALL), box(0.24, (0, 0, 0.52), BALL)]
-        limbs = [((girth * 0.6, 0, 0.28), 0.65, 0.055, 2 * bend), ((0.1, 0, -0.25), 0.9, 0.095, bend)]
+        limbs = [((girth * 0.6, 0.0, 0.28), 0.65, 0.055, 2 * bend), ((0.1, 0.0, -0.25), 0.9, 0.095, bend)]
     else:
         parts = [
             box((girth, 1, girth), solid=BALL),
