@@ -11,7 +11,7 @@ from torch import Tensor
 from .batch import Batch
 from .checks import bounded, check_bounds
 
-Rotation = Literal["none", "up", "x", "y", "z", "any"]
+Rotation = Literal["none", "auto", "up", "x", "y", "z", "any"]
 WAVES, FREQUENCY = 4, 2.5  # radians per unit along each axis: about a wave across a cloud of radius 1
 
 
@@ -21,7 +21,8 @@ class AugmentConfig:
 
     Args:
         dropout: Up to this share of the points is replaced by copies of the first.
-        rotate: Turn by any angle about the data's up axis, about a given one, or to any orientation.
+        rotate: Turn by any angle about the data's up axis, about a given one, or to any orientation. auto
+            is up if the training clouds face all ways, and none if they lie along the axes.
         rotated: Share of the clouds that `rotate` turns.
         scale: Each axis is stretched by a factor between 1/scale and scale.
         stretch: Which axes get factors of their own: all, none, or only x and y, leaving heights alone.

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 SCENE_PROBES = 9  # scenes that are looked at
 PROBE_POINTS = 2**22  # about so many points are read for any other measurement
+HEADING_PROBES = 100
+SKEW_OF_FREE_HEADINGS = 0.5  # random headings give about 1, and aligned CAD models 0.05 to 0.3
 UNIT_GAP = 50  # scenes or videos that differ more in size are in different units
 UNIT_REMEDY = (
     f"give the factor with {option('scale')}, such as 1000 from metres to millimetres; 1 takes it as it is"
@@ -54,8 +56,9 @@ def are_scenes(clouds: Clouds) -> bool:
 
 def fit_to_data(description: Description, train: Clouds, source: Source | None, devices: Devices) -> None:
     options = description.options
-    if options["augment"]["rotate"] == "up":
-        derive(description, "augment.rotate", description.measured.up or "z")
+    if (rotate := options["augment"]["rotate"]) in ("up", "auto"):
+        up = description.measured.up or "z"
+        derive(description, "augment.rotate", up if rotate == "up" or _face_all_ways(train, up) else "none")
     _fit_lengths(description, train, source)
     inputs = cutting_for(description).inputs(train)
     description.samples = len(inputs)
@@ -65,6 +68,17 @@ def fit_to_data(description: Description, train: Clouds, source: Source | None, 
     steps = _fit_schedule(description, len(inputs), source, devices)
     for name, value in task_of(description).fit_to_data(options, len(inputs), steps).items():
         derive(description, name, value)
+
+
+def _face_all_ways(clouds: Clouds, up: str) -> bool:
+    """Seen from above, a cloud that lies along the axes is stretched along one of them, and not skewed."""
+    plan, moments = [i for i, axis in enumerate("xyz") if axis != up], []
+    for batch in _some_samples(clouds, HEADING_PROBES):
+        covariance = batch.points[present(batch.points)][:, plan].double().T.cov(correction=0)
+        moments.append((covariance / covariance.trace()).nan_to_num())
+    xx, xy, _, yy = torch.stack(moments).flatten(1).T
+    skew = 2 * (xy - xy.median())  # a lean that all share is no heading
+    return bool(skew.abs().mean() > SKEW_OF_FREE_HEADINGS * (xx - yy).abs().mean())
 
 
 def _fit_lengths(description: Description, train: Clouds, source: Source | None) -> None:

@@ -54,6 +54,13 @@ def summary(
         ]
         if options.unfreeze_epoch:
             schedule.append(f"backbone frozen for {counted(options.unfreeze_epoch, 'epoch')}")
+        if description.derived.get("augment.rotate") == {"asked": "auto"}:
+            axis = description.options["augment"]["rotate"]
+            facts["headings"] = (
+                "along the axes, and kept"
+                if axis == "none"
+                else f"any, so training turns clouds about {axis}"
+            )
         facts["schedule"] = "; ".join(schedule + task.facts())
         facts["device"] = (
             f"{options.precision_on(devices.device)} on {devices.processes} x {devices.device.type}"

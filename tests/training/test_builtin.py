@@ -1,8 +1,10 @@
 """The encoder that comes with the package."""
 
+import numpy as np
 import pytest
 import torch
 from pointops.data.synthetic.shapes import write_shapes
+from pointops.data.synthetic.solids import turned
 from pointops.models import load, load_task, save
 from pointops.models.description import BUILTIN, read_description
 from pointops.report import explain
@@ -10,7 +12,7 @@ from pointops.training import embed, evaluate, finetune, pretrain, resume
 from pointops.training.presets import Request
 from torch.testing import assert_close
 
-from tests.training.support import SCENES, contents
+from tests.training.support import MICRO, SCENES, contents
 
 BRIEF = {"epochs": 1, "batch_size": 16, "precision": "fp32", "accelerator": "cpu"}
 
@@ -42,6 +44,17 @@ def test_it_is_adapted_and_then_fine_tuned_at_its_own_size(preset, shapes, tmp_p
     assert_close(dict(load(adapted).named_parameters()), dict(load("builtin").named_parameters()))
     run = finetune(shapes, tmp_path / "run", encoder=adapted, preset=preset, **BRIEF)
     assert load(run).encoder.backbone.width == 192
+
+
+@pytest.mark.parametrize("up", ["y", "z"])
+@pytest.mark.parametrize("aligned", [True, False])
+def test_clouds_are_turned_only_if_they_face_all_ways(aligned, up, rng, tmp_path, capsys):
+    angles = rng.integers(4, size=16) * np.pi / 2 if aligned else rng.uniform(0, 2 * np.pi, 16)
+    boxes = rng.uniform(-1, 1, (16, 200, 3)) * (3, 1, 1.5)
+    data = [(turned(box, "xyz".index(up), angles[i]), i % 2) for i, box in enumerate(boxes)]
+    run = finetune(data, tmp_path / "run", preset="builtin", data_options={"up": up}, **MICRO)
+    assert read_description(run).options["augment"]["rotate"] == ("none" if aligned else up)
+    assert ("along the axes" if aligned else f"about {up}") in capsys.readouterr().err
 
 
 def test_its_key_encoder_starts_as_the_encoder():
