@@ -10,7 +10,8 @@ nav:
   - Kernels: [ops.md, searching.md, geometry.md, cuda.md, migration.md, benchmarks.md, benchmark-cases.md]
   - Data: [data.md, formats.md]
   - Learning:
-      [training.md, segmentation.md, videos.md, python.md, models.md, explainability.md, recipes.md, results.md]
+      [training.md, builtin.md, segmentation.md, videos.md, python.md, models.md, explainability.md, recipes.md,
+       results.md]
   - Deployment: export.md
   - Reference: [api.md, architecture.md]
 

@@ -54,9 +54,8 @@ def open_collection(items: Collection, config: DataConfig, video: bool) -> Cloud
     numbers, classes = _number(labels, getattr(items, "classes", None))
     names, splits = np.array([f"{NAME}[{index}]" for index in range(count)]), np.full(count, "")
     kind = Videos if video else Clouds
-    return kind(
-        store, config, np.arange(count), names, splits, np.full(count, config.up or ""), numbers, classes
-    )
+    axes = np.full(count, config.up or "")
+    return kind(store, config, np.arange(count), names, splits, axes, numbers, classes, up=config.up)
 
 
 def to_array(values: Any) -> np.ndarray:
