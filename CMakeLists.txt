@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
+if(CMAKE_HOST_WIN32 OR POINTOPS_ZIG_TARGET)
+  include(toolchain/zig.cmake)
+endif()
 project(pointops LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -19,7 +22,7 @@ endif()
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 # NO_EXTRAS keeps link-time optimisation off, which could mix the targets' code.
-pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp csrc/cpu/dispatch.cpp csrc/cpu/runtime.cpp)
+pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp csrc/cpu/dispatch.cpp csrc/cpu/platform.cpp csrc/cpu/runtime.cpp)
 target_compile_definitions(_C PRIVATE POINTOPS_VERSION="${SKBUILD_PROJECT_VERSION}")
 install(TARGETS _C DESTINATION pointops)
 
@@ -37,7 +40,10 @@ endfunction()
 # Narrowest first. Each target has its own namespace, but inline code from outside it (the standard library's,
 # say) is emitted by every target that uses it, and the linker keeps the first copy.
 add_cpu_target(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# The compiler's target counts, which under Rosetta or on Windows for Arm is not the machine's.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" POINTOPS_X86_64)
+if(POINTOPS_X86_64)
   set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
   add_cpu_target(avx2 ${avx2})
   add_cpu_target(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)

@@ -44,9 +44,7 @@ const Backend& backend_for(int device) {
 #ifdef POINTOPS_WITH_CUDA
   return cuda::backend();
 #else
-  throw std::runtime_error(
-      "pointops was built without CUDA, but got a CUDA tensor. With nvcc on the PATH, rebuild it from its "
-      "clone: POINTOPS_CUDA=ON pip install --force-reinstall --no-deps .");
+  throw std::runtime_error("pointops was built without CUDA: " POINTOPS_WHY_NO_CUDA);
 #endif
 }
 
@@ -109,8 +107,7 @@ PYBIND11_MODULE(_C, m) {
   m.def("isas", isas);
   m.def("set_isa", set_isa);
   m.def("set_algorithm", set_algorithm);
-  m.def("use_openmp",
-        [](uintptr_t gomp_parallel) { cpu::use_openmp(reinterpret_cast<void*>(gomp_parallel)); });
+  m.def("use_openmp", cpu::use_openmp);
   m.attr("max_cloud_size") = kMaxCloudSize;
   m.attr("version") = POINTOPS_VERSION;
 #ifdef POINTOPS_WITH_CUDA

@@ -124,7 +124,8 @@ def needs_reference(**tensors: Any) -> bool:
     for name, tensor in tensors.items():
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
-    return not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta)
+    # ROCm's tensors call themselves CUDA's.
+    return not (tensor.is_cpu or (tensor.is_cuda and not torch.version.hip) or tensor.is_meta)
 
 
 def on_meta(value: Any) -> Any:

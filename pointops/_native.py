@@ -1,22 +1,44 @@
 """Loads the native module and lends it torch's threads, streams and memory."""
 
-import ctypes
 import importlib
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ._platform import after_fork, openmp_function
+
 _C: Any = importlib.import_module("pointops._C")
 VERSION: str = _C.version
 MAX_CLOUD_SIZE: int = _C.max_cloud_size
 
-# Looking the symbol up through torch's own library finds the OpenMP runtime that torch uses, if any.
-# No public name gives that library's path.
-_gomp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-_C.use_openmp(ctypes.cast(_gomp_parallel, ctypes.c_void_p).value if _gomp_parallel else 0)
+
+class _Threads:
+    """Torch's OpenMP pool, which the CPU kernels borrow."""
+
+    def __init__(self) -> None:
+        entries = openmp_function("GOMP_parallel"), openmp_function("__kmpc_fork_call")
+        _C.use_openmp(*entries)
+        self.borrowed = any(entries)
+        self.notice = "" if self.borrowed else "this torch has no OpenMP runtime for them to borrow"
+
+    def give_up(self) -> None:
+        """A forked child inherits the pool without its threads, and would wait for them for ever."""
+        _C.use_openmp(0, 0)
+        self.borrowed, self.notice = False, "this process was forked, and a spawned one would have them all"
+
+    def warn_once(self, threads: int) -> None:
+        reason, self.notice = self.notice, ""
+        warnings.warn(
+            f"pointops' kernels use one thread of {threads}: {reason}", RuntimeWarning, stacklevel=2
+        )
+
+
+_threads = _Threads()
+after_fork(_threads.give_up)
 if os.environ.get("POINTOPS_ISA"):
     _C.set_isa(os.environ["POINTOPS_ISA"])
 
@@ -25,7 +47,7 @@ Launch = Callable[..., None]
 
 def build_info() -> dict[str, Any]:
     """Whether CUDA was built, the CPU instruction set in use, whether kernels are threaded, the version."""
-    return {"cuda": _C.cuda, "isa": _C.isa(), "openmp": _gomp_parallel is not None, "version": VERSION}
+    return {"cuda": _C.cuda, "isa": _C.isa(), "openmp": _threads.borrowed, "version": VERSION}
 
 
 def launch(kernel: str, like: Tensor, /, **fields: Any) -> None:
@@ -35,7 +57,10 @@ def launch(kernel: str, like: Tensor, /, **fields: Any) -> None:
     stream = 0 if device < 0 else torch._C._cuda_getCurrentRawStream(device)
     wide = like.dtype is torch.float64
     deterministic = torch.are_deterministic_algorithms_enabled()
-    getattr(_C, kernel)(fields, wide, device, torch.get_num_threads(), stream, deterministic)
+    threads = torch.get_num_threads()
+    if _threads.notice and threads > 1 and device < 0:
+        _threads.warn_once(threads)
+    getattr(_C, kernel)(fields, wide, device, threads, stream, deterministic)
 
 
 class Workspace:

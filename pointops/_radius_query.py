@@ -1,8 +1,6 @@
 """Every neighbour within a radius."""
 
-import os
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +12,7 @@ from ._gather import gather, gather_gradient
 from ._index import Index, searched
 from ._library import define_differentiable, needs_reference, run_reference
 from ._native import Launch
+from ._platform import host_memory
 from ._search import RAGGED, dist2_gradients, query_and_points, squared_radius
 from ._views import exceeds, with_batch_axis
 from .results import Pairs
@@ -21,7 +20,6 @@ from .results import Pairs
 _MOST_SCANNED_QUERIES = (
     64  # for each cloud. Building a tree takes a CPU as long as scanning for about twice as many.
 )
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @cache
@@ -29,9 +27,7 @@ def _memory(device: torch.device) -> int:
     """The bytes that this process could ever have there."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return physical if limit == "max" else min(physical, int(limit))
+    return host_memory()
 
 
 def _count(balls: dict[str, Any], offsets: Tensor, radius: float) -> int:

@@ -64,7 +64,7 @@ install=(python -m pip install --no-index --no-deps --no-build-isolation --no-ca
 # Every stage starts here, and builds only if the sources have changed since the last build.
 build() {
   local sources loaded
-  sources=$(find CMakeLists.txt pyproject.toml csrc pointops python -type f ! -name '*.pyc' -print0 |
+  sources=$(find CMakeLists.txt pyproject.toml csrc pointops python toolchain -type f ! -name '*.pyc' -print0 |
     sort -z | xargs -0 sha256sum | sha256sum)
   [[ $(cat "$kept/sources" 2>/dev/null) == "$sources" ]] && return
   rm -rf "$kept/sources" "$kept/site"

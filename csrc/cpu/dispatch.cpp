@@ -1,5 +1,7 @@
 #include "cpu/dispatch.h"
 
+#include "cpu/platform.h"
+
 namespace pointops::cpu {
 
 // Data, not functions: no instruction of a target runs until the processor is known to have it.
@@ -16,12 +18,9 @@ extern const Backend kBackend;
 std::vector<Target> targets() {
   std::vector<Target> found{{"baseline", &baseline::kBackend}};
 #ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return found;
-  found.push_back({"avx2", &avx2::kBackend});
-  if (__builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vl")) {
-    found.push_back({"avx512", &avx512::kBackend});
-  }
+  const Features features = processor_features();
+  if (features.avx2) found.push_back({"avx2", &avx2::kBackend});
+  if (features.avx512) found.push_back({"avx512", &avx512::kBackend});
 #endif
   return found;
 }

@@ -15,8 +15,9 @@ struct Target {
 // The targets that this processor runs, widest last.
 std::vector<Target> targets();
 
-// Takes the address of GOMP_parallel in the OpenMP runtime that torch loaded. Borrowing that runtime, rather
-// than linking one, means that there is never a second pool of threads. Without it kernels use one thread.
-void use_openmp(void* gomp_parallel);
+// Takes the addresses of GOMP_parallel and __kmpc_fork_call in the OpenMP runtime that torch loaded, or 0 for
+// one that it lacks. Borrowing that runtime, rather than linking one, means that there is never a second pool
+// of threads. With neither, kernels use one thread.
+void use_openmp(uintptr_t gomp_address, uintptr_t kmp_address);
 
 }  // namespace pointops::cpu

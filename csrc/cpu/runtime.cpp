@@ -1,23 +1,20 @@
 #include "cpu/runtime.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <atomic>
 #include <exception>
-#include <new>
 #include <stdexcept>
 #include <string>
-
-#include "cpu/dispatch.h"
 
 namespace pointops::cpu {
 namespace {
 
 using std::to_string;
 
-using GompParallel = void (*)(void (*)(void*), void*, unsigned threads, unsigned flags);
-GompParallel gomp_parallel = nullptr;
+unsigned thread_number() {
+  static std::atomic<unsigned> threads{0};
+  static thread_local const unsigned number = threads++;
+  return number;
+}
 
 // The work is cut into a region per thread. A thread starts in the same one every time, where its cache is
 // likely to hold the data, and then helps with the others.
@@ -31,17 +28,16 @@ struct Job {
   void (*body)(void*, int64_t, int64_t);
   void* state;
   int regions;
-  pthread_t caller = pthread_self();
+  unsigned caller = thread_number();
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
   Cursor cursors[kMaxRegions] = {};
 };
 
 void work(void* shared) {
-  static std::atomic<unsigned> workers{0};
-  static thread_local const unsigned worker = workers++;
+  const unsigned worker = thread_number();
   Job& job = *static_cast<Job*>(shared);
-  const int home = pthread_equal(job.caller, pthread_self()) ? 0 : 1 + worker % (job.regions - 1);
+  const int home = worker == job.caller ? 0 : 1 + worker % (job.regions - 1);
   try {
     for (int i = 0; i < job.regions; ++i) {
       const int region = (home + i) % job.regions;
@@ -55,37 +51,17 @@ void work(void* shared) {
   }
 }
 
-constexpr int64_t kHugePage = 2 << 20;
-
 }  // namespace
-
-void use_openmp(void* address) {
-  gomp_parallel = reinterpret_cast<GompParallel>(address);
-  // A forked child inherits libgomp's pool without its threads, and would wait for them for ever.
-  pthread_atfork(nullptr, nullptr, [] { gomp_parallel = nullptr; });
-}
 
 void run_ranges(int threads, int64_t count, int64_t grain, void (*body)(void*, int64_t, int64_t),
                 void* state) {
-  if (!gomp_parallel) return body(state, 0, count);
   Job job{count, grain, body, state, std::min(threads, Job::kMaxRegions)};
-  // Always the full team: libgomp ends the threads that a smaller one leaves out.
-  gomp_parallel(work, &job, threads, 0);
+  if (!run_on_team(work, &job, threads)) return body(state, 0, count);
   if (job.error) std::rethrow_exception(job.error);
 }
 
-void expect_writes([[maybe_unused]] void* array, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (!array || bytes < 2 * kHugePage) return;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(array);
-  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage, end = (address + bytes) & -kHugePage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
-
 void* allocate_aligned(int64_t bytes) {
-  void* data;
-  if (posix_memalign(&data, 64, std::max<int64_t>(bytes, 1))) throw std::bad_alloc();
+  void* data = operator new(std::max<int64_t>(bytes, 1), kVectorAlignment);
   expect_writes(data, bytes);
   return data;
 }

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <new>
 
 #include "common/backend.h"
 #include "cpu/costs.h"
+#include "cpu/platform.h"
 
 namespace pointops::cpu {
 
@@ -48,10 +50,7 @@ void for_each_cloud(int threads, int64_t count, Cycles cycles, F body) {
   });
 }
 
-// Asks for huge pages under a large array that is about to be written for the first time, as NumPy does.
-// Otherwise page faults take longer than most kernels.
-void expect_writes(void* array, int64_t bytes);
-
+constexpr std::align_val_t kVectorAlignment{64};
 void* allocate_aligned(int64_t bytes);
 
 // Uninitialised memory, aligned for any vector.
@@ -65,7 +64,7 @@ class Buffer {
 
  private:
   struct Free {
-    void operator()(void* data) const { std::free(data); }
+    void operator()(void* data) const { operator delete(data, kVectorAlignment); }
   };
   std::unique_ptr<T, Free> data_;
 };

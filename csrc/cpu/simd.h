@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/views.h"
+#include "cpu/platform.h"
 
 #if defined(__AVX512F__)
 #include <immintrin.h>
@@ -123,7 +124,7 @@ POINTOPS_INLINE Vec<int32_t> multiply_pairs(Vec<int32_t> a, Vec<int32_t> b) {
 
 // Most processors with AVX-512 also add those to a sum in the same instruction, which `Fused` asks for.
 #ifdef __AVX512F__
-inline bool fuses_pairs() { return __builtin_cpu_supports("avx512vnni"); }
+inline bool fuses_pairs() { return processor_features().vnni; }
 #else
 constexpr bool fuses_pairs() { return false; }
 #endif

@@ -38,9 +38,7 @@ std::string remedy(cudaError_t status) {
     case cudaErrorUnsupportedPtxVersion:
       return ". The driver is older than CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
              std::to_string(CUDART_VERSION % 1000 / 10) +
-             ", which built the kernels. Update it, or put an nvcc no newer than the CUDA version in "
-             "nvidia-smi first on the PATH and " +
-             rebuild;
+             ", which built the kernels. Update it, or on this machine " + rebuild;
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorInvalidDeviceFunction:
       return ". The kernels were not built for this GPU. Set TORCH_CUDA_ARCH_LIST to its compute capability "

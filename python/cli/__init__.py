@@ -2,19 +2,22 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from _pointops_launcher.overview import COMMANDS, answer
 
+from .._platform import BROKEN_PIPE_STATUS, print_any_character
+
 
 def main(argv: Sequence[str] | None = None, *, own_process: bool = False) -> int:
     """Run a command and return the exit status. POINTOPS_DEBUG=1 shows a failure's traceback.
 
-    Only with `own_process` are the allocator and the garbage collector tuned.
+    Only with `own_process` are the allocator, the garbage collector and the output's encoding set.
     """
+    if own_process:
+        print_any_character()
     try:
         try:
             return _run(list(sys.argv[1:] if argv is None else argv), own_process)
@@ -22,7 +25,7 @@ def main(argv: Sequence[str] | None = None, *, own_process: bool = False) -> int
             sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`; Python flushes once more when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return BROKEN_PIPE_STATUS
 
 
 def _run(arguments: list[str], own_process: bool) -> int:

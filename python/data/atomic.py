@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .._platform import rename
+
 
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
@@ -24,7 +26,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        rename(partial, path)
     except OSError as error:
         raise OSError(
             error.errno, f"cannot write {path}, which is left as it was: {error.strerror}"
@@ -42,7 +44,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         yield partial
         refuse_existing(path)
-        partial.rename(path)
+        rename(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from .._platform import SAVE_SIGNALS, STOP_SIGNALS
 from ..data import AugmentConfig, Clouds, Inputs
 from ..data.inputs import Draw
 from ..models import Task
@@ -226,13 +227,14 @@ class Loop:
     def _agree(self) -> Decision:
         now, limit, received = time.monotonic(), self.options.time_limit, self._signals
         due = self.devices.rank == 0 and now - self._saved >= self.options.save_every
-        if asked_to_save := signal.SIGUSR1 in received:
-            received.remove(signal.SIGUSR1)
+        asked_to_save = [number for number in SAVE_SIGNALS if number in received]
+        for number in asked_to_save:
+            received.remove(number)
         votes = [
             signal.SIGINT in received,
-            signal.SIGTERM in received,
+            any(number in received for number in STOP_SIGNALS),
             limit is not None and now - self.devices.started >= 60 * limit,
-            due or asked_to_save,
+            due or bool(asked_to_save),
         ]
         ballot = torch.tensor(votes, dtype=torch.float32, device=self.devices.device)
         sigint, sigterm, late, save = self.devices.total(ballot).bool().tolist()

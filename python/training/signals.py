@@ -1,9 +1,11 @@
-"""Putting off Ctrl-C, SIGTERM and SIGUSR1 until the run is saved."""
+"""Putting off Ctrl-C, and the signals that ask to stop or to save, until the run is saved."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from .._platform import SAVE_SIGNALS, STOP_SIGNALS
 
 
 @contextmanager
@@ -17,7 +19,7 @@ def deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     in_main_thread = threading.current_thread() is threading.main_thread()  # only it may set handlers
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) if in_main_thread else ()
+    numbers = (signal.SIGINT, *STOP_SIGNALS, *SAVE_SIGNALS) if in_main_thread else ()
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

@@ -43,7 +43,8 @@ def test_only_what_changed_is_parsed_again(folder, parsed):
     assert len(parsed) == len(os.listdir(folder)) == COUNT
     before = (folder / "07.npy").stat()
     save(folder / "07.npy", np.eye(3) * 70)
-    os.utime(folder / "07.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    if os.name != "nt":  # there, ctime is the time of creation, so nothing else shows the change
+        os.utime(folder / "07.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
     (folder / "00.npy").unlink()
     assert values(folder) == [70 if i == 7 else i for i in range(1, COUNT)]
     assert len(parsed) < 2 * COUNT - 5

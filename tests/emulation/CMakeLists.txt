@@ -34,7 +34,7 @@ find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_C NO_EXTRAS ${csrc}/bindings.cpp shim/dispatch.cpp)
 file(STRINGS ${csrc}/../pyproject.toml version REGEX "^version = ")
 string(REPLACE "version = " "" version ${version})
-target_compile_definitions(_C PRIVATE POINTOPS_VERSION=${version})
+target_compile_definitions(_C PRIVATE POINTOPS_VERSION=${version} POINTOPS_WHY_NO_CUDA="it is emulated")
 target_link_libraries(_C PRIVATE kernels shim)
 
 add_executable(faults faults.cpp)

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing import get_all_start_methods
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ def run_all(scene):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.skipif("fork" not in get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 def test_forked_workers_after_the_parent_has_used_threads(device, algorithm):
     scenes = [make_scene(device, queries=2000, points=600) for _ in range(2)]

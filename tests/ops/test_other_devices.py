@@ -11,8 +11,11 @@ from tests.ops.clouds import assert_identical
 pytestmark = pytest.mark.reference
 
 
-@pytest.fixture(autouse=True)
-def cpu_without_kernels(monkeypatch):
+@pytest.fixture(autouse=True, params=["another device", "ROCm"])
+def cpu_without_kernels(monkeypatch, request):
+    if request.param == "ROCm":
+        monkeypatch.setattr(torch.version, "hip", "6.4")
+        monkeypatch.setattr(torch.Tensor, "is_cuda", True, raising=False)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
     for kernel in (
         "fps",

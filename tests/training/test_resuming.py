@@ -14,6 +14,7 @@ from pointops.training import finetune, pretrain, resume
 from pointops.training.run import Run
 from pointops.training.step import Stepper
 
+from pointops._platform import STOP_SIGNALS
 from tests.training.recipes import KINDS, train
 from tests.training.support import MICRO, changed, contents, metrics, weights
 
@@ -48,6 +49,7 @@ def test_a_run_stopped_after_every_step_ends_like_a_whole_one(shapes, encoder, t
     assert_same_run(run, whole)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_runs_killed_while_saving_end_like_whole_ones(shapes, encoder, tmp_path, pytestconfig):
     command = [sys.executable, "-m", "tests.training.killed_runs", shapes, encoder, tmp_path]
     subprocess.run(command, cwd=pytestconfig.rootpath, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
@@ -56,7 +58,8 @@ def test_runs_killed_while_saving_end_like_whole_ones(shapes, encoder, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+    ("number", "raised"),
+    [(signal.SIGINT, KeyboardInterrupt), *((number, SystemExit) for number in STOP_SIGNALS)],
 )
 def test_a_signal_saves_first(shapes, encoder, tmp_path, monkeypatch, number, raised):
     handler = signal.getsignal(number)

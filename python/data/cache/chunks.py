@@ -18,6 +18,7 @@ import numpy as np
 from filelock import FileLock
 from tqdm import trange
 
+from ..._platform import rename
 from ..config import DataConfig
 from ..errors import BadFile, blame
 from ..formats.geometry import Geometry
@@ -98,6 +99,7 @@ def build(chunk: Path, sources: Sequence[Source], config: DataConfig, video: boo
         if read_index(chunk):
             return len(sources)
         chunk.with_suffix(".npz").unlink(missing_ok=True)
+        mapped.cache_clear()  # Windows cannot rewrite a mapped file
         with open(chunk.with_suffix(".rows"), "wb") as out:
             index = write_sources(out, sources, (read_source(source, config, video) for source in sources))
             size = out.tell()
@@ -107,7 +109,7 @@ def build(chunk: Path, sources: Sequence[Source], config: DataConfig, video: boo
             text = np.frombuffer(json.dumps(notes).encode(), np.uint8)
             np.savez(out, records=index.records, tally=index.tally, notes=text)
             _sync(out)
-        chunk.with_suffix(".partial").replace(chunk.with_suffix(".npz"))
+        rename(chunk.with_suffix(".partial"), chunk.with_suffix(".npz"))
     return len(sources)
 
 

@@ -4,7 +4,6 @@ Each split of a dataset leaves a claim: a file that names the chunks of its late
 Whoever reads or builds chunks holds a shared lock, and pruning needs that lock alone.
 """
 
-import fcntl
 import os
 import time
 import weakref
@@ -12,6 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from ..._platform import lock
+from .chunks import mapped
 
 PRUNE_SECONDS = 24 * 3600  # how often to look for datasets that are gone
 
@@ -27,20 +29,20 @@ class Lease:
 
     def __init__(self, folder: Path, claims: Iterable[Claim]) -> None:
         (folder / "claims").mkdir(parents=True, exist_ok=True)
-        lock, pruned = folder / "claims/.lock", folder / "claims/.pruned"
+        lock_file, pruned = folder / "claims/.lock", folder / "claims/.pruned"
         with suppress(OSError):  # the cache is in use, or read-only
             for claim in claims:
                 if _record(folder / "claims" / claim.name, claim):
                     pruned.unlink(missing_ok=True)
             if not pruned.exists() or time.time() - pruned.stat().st_mtime > PRUNE_SECONDS:
-                with open(lock, "ab") as stream:
-                    fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with open(lock_file, "ab") as stream:
+                    lock(stream.fileno(), alone=True)
                     pruned.touch()
                     _prune(folder)
-        descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT, 0o666)
+        descriptor = os.open(lock_file, os.O_RDONLY | os.O_CREAT, 0o666)
         weakref.finalize(self, os.close, descriptor)
         with suppress(OSError):  # on a file system without locks, nobody prunes
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            lock(descriptor, alone=False)
 
 
 def _record(file: Path, claim: Claim) -> bool:
@@ -60,6 +62,8 @@ def _prune(folder: Path) -> None:
             claimed.update(chunks.split())
         else:
             file.unlink()
+    mapped.cache_clear()  # a mapped file keeps its space, and on Windows cannot be removed
     for file in list(folder.glob("*.*")):
         if file.stem not in claimed:
-            file.unlink()
+            with suppress(PermissionError):  # another process still maps it
+                file.unlink()

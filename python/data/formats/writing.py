@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ..._platform import rename
 from ..config import DataConfig
 from ..errors import blame
 from . import arrays, tables
@@ -65,7 +66,7 @@ def write_labelled(
         copies[0].parent.mkdir(exist_ok=True)
         for copy in copies:
             copy.touch(exist_ok=False)  # claims the name, also where there are no hard links
-            Path(folder, copy.name).replace(copy)
+            rename(Path(folder, copy.name), copy)
     return copies
 
 

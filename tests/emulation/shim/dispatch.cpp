@@ -5,6 +5,6 @@ namespace pointops::cpu {
 
 std::vector<Target> targets() { return {{"emulated", &cuda::backend()}}; }
 
-void use_openmp(void*) {}
+void use_openmp(uintptr_t, uintptr_t) {}
 
 }  // namespace pointops::cpu
