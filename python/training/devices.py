@@ -22,6 +22,10 @@ from .options import Accelerator
 OLDEST_GPU = (7, 5)  # the compute capability that the kernels need
 
 
+class UnusableGpu(Exception):
+    """There is a GPU, but torch or the kernels cannot run on it. Says why in one line."""
+
+
 class Launch(NamedTuple):
     rank: int
     processes: int
@@ -44,10 +48,11 @@ class Devices:
     def __init__(self, accelerator: Accelerator) -> None:
         self.started = time.monotonic()
         self.rank, self.processes, local_rank = launcher() or Launch(0, 1, -1)
-        self.device = _choose_device(accelerator, local_rank)
-        if self.device.type == "cuda" and (obstacle := _obstacle(self.device)):
+        try:
+            self.device = _choose_device(accelerator, local_rank)
+        except UnusableGpu as obstacle:
             if accelerator == "cuda":
-                raise ValueError(f"accelerator is cuda, but {obstacle}")
+                raise ValueError(f"accelerator is cuda, but {obstacle}") from obstacle
             self.device = torch.device("cpu")
             self.say(f"taking the CPU: {obstacle}")
         if self.processes > 1 and not distributed.is_initialized():
@@ -118,26 +123,46 @@ def _choose_device(accelerator: Accelerator, local_rank: int) -> torch.device:
         raise ValueError(
             f"accelerator must be one of {', '.join(get_args(Accelerator))}, got {accelerator!r}"
         )
-    if accelerator == "cuda" and not torch.cuda.is_available():
-        raise ValueError("accelerator is cuda, but torch sees no GPU")
-    if accelerator == "cpu" or not torch.cuda.is_available():
+    # Unlike is_available(), the count includes a GPU whose driver is too old for torch.
+    count = 0 if accelerator == "cpu" else torch.cuda.device_count()
+    if count == 0:
+        if accelerator == "cuda":
+            raise ValueError("accelerator is cuda, but torch sees no GPU")
         return torch.device("cpu")
-    torch.cuda.init()
-    if local_rank < 0:
-        return torch.device("cuda", torch.cuda.current_device())
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        raise _unusable(error) from error
     # With --gpus-per-task=1, each process sees only its own.
-    return torch.device("cuda", local_rank % torch.cuda.device_count())
+    gpu = torch.device("cuda", torch.cuda.current_device() if local_rank < 0 else local_rank % count)
+    _check_kernels(gpu)
+    return gpu
 
 
-def _obstacle(gpu: torch.device) -> str | None:
-    """Why our kernels cannot run on a GPU that torch can use."""
+def _check_kernels(gpu: torch.device) -> None:
     if torch.version.hip:
-        return "pointops has no kernels for ROCm"
-    if not pointops.build_info()["cuda"]:
-        return "pointops was built without CUDA; to use the GPU, install it again with nvcc on the PATH"
+        raise UnusableGpu("pointops has no kernels for ROCm")
     if torch.cuda.get_device_capability(gpu) < OLDEST_GPU:
-        return "this GPU is too old for pointops, which needs compute capability 7.5"
-    return None
+        raise UnusableGpu("this GPU is too old for pointops, which needs compute capability 7.5")
+    try:
+        _launch_a_kernel(gpu)
+    except RuntimeError as error:
+        if "out of memory" in str(error):  # it passes, so days on the CPU would be the wrong answer
+            raise
+        raise _unusable(error) from error
+
+
+def _launch_a_kernel(gpu: torch.device) -> None:
+    """A build without CUDA, or for a newer driver or another GPU, raises with its remedy."""
+    pointops.fps(torch.zeros(2, 3, device=gpu), 2)
+
+
+def _unusable(error: RuntimeError) -> UnusableGpu:
+    """Our own errors name their remedy, and torch's may not."""
+    reason = str(error).partition("\n")[0]
+    if "pointops" not in reason:
+        reason = f"torch cannot use the GPU, and may need a newer driver or another build: {reason}"
+    return UnusableGpu(reason)
 
 
 def _meeting_place() -> str:

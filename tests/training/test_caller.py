@@ -1,6 +1,7 @@
 """The functions leave their caller as it was, and serve a scheduler."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,6 @@ from pointops.training import embed, evaluate, finetune, predict, pretrain, resu
 from pointops.training.devices import Devices, _meeting_place
 from pointops.training.run import Run
 
-import pointops
 from tests.training.support import MICRO, changed, contents, weights
 from tests.training.test_leaks import write_split
 from tests.training.test_resuming import assert_same_run, before_step, saved_step
@@ -73,6 +73,7 @@ def test_the_very_same_command_continues_its_run_and_no_other_does(shapes, encod
         pretrain(shapes, run, **MICRO)
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="Windows has no such signal")
 def test_sigusr1_saves_and_goes_on(shapes, encoder, tmp_path, monkeypatch):
     saved = []
     before_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGUSR1))
@@ -81,21 +82,48 @@ def test_sigusr1_saves_and_goes_on(shapes, encoder, tmp_path, monkeypatch):
     assert saved == [2] and not changed(weights(run), weights(encoder))
 
 
-def pretend_gpus(monkeypatch, visible=1, capability=(9, 0), built=True):
-    answers = {"is_available": True, "device_count": visible, "init": None, "current_device": 0}
-    for name, value in (answers | {"get_device_capability": capability}).items():
+def pretend_gpus(monkeypatch, visible=1, capability=(9, 0), hip=None, init_error=None, kernel_error=None):
+    def raising(message):
+        def call(*_):
+            if message:
+                raise RuntimeError(message)
+
+        return call
+
+    answers = {"device_count": visible, "current_device": 0, "get_device_capability": capability}
+    for name, value in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, value=value: value)
-    monkeypatch.setattr(pointops, "build_info", lambda: {"cuda": built})
+    monkeypatch.setattr(torch.version, "hip", hip)
+    monkeypatch.setattr(torch.cuda, "init", raising(init_error))
+    monkeypatch.setattr("pointops.training.devices._launch_a_kernel", raising(kernel_error))
 
 
 @pytest.mark.parametrize(
-    ("gpu", "cause"), [({"built": False}, "built without CUDA"), ({"capability": (6, 1)}, "too old")]
+    ("gpu", "cause"),
+    [
+        ({"kernel_error": "pointops was built without CUDA: there was no nvcc"}, "there was no nvcc"),
+        ({"kernel_error": "CUDA error in pointops: The driver is older than CUDA 13.0"}, "driver is older"),
+        (
+            {"init_error": "The NVIDIA driver on your system is too old\nframe #0"},
+            "torch cannot use.*too old",
+        ),
+        ({"kernel_error": "CUDA error: no kernel image is available\nFor debugging"}, "another build"),
+        ({"capability": (6, 1)}, "GPU is too old"),
+        ({"hip": "6.4"}, "ROCm"),
+    ],
 )
 def test_a_gpu_that_the_kernels_cannot_use_is_passed_over_with_the_reason(monkeypatch, capsys, gpu, cause):
     pretend_gpus(monkeypatch, **gpu)
-    assert Devices("auto").device.type == "cpu" and cause in capsys.readouterr().err
+    assert Devices("auto").device.type == "cpu"
+    assert re.fullmatch(f"taking the CPU: .*{cause}.*\n", capsys.readouterr().err)
     with pytest.raises(ValueError, match=cause):
         Devices("cuda")
+
+
+def test_a_full_gpu_is_not_passed_over(monkeypatch):
+    pretend_gpus(monkeypatch, kernel_error="CUDA error: out of memory")
+    with pytest.raises(RuntimeError, match="out of memory"):
+        Devices("auto")
 
 
 @pytest.mark.parametrize(("visible", "index"), [(1, 0), (4, 3)])
