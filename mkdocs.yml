@@ -6,6 +6,7 @@ validation: {anchors: warn, omitted_files: warn}
 
 nav:
   - index.md
+  - install.md
   - Tutorials: [tutorials/classify.md, tutorials/segment.md, tutorials/own-network.md]
   - Kernels: [ops.md, searching.md, geometry.md, cuda.md, migration.md, benchmarks.md, benchmark-cases.md]
   - Data: [data.md, formats.md]
