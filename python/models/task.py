@@ -37,7 +37,7 @@ class Task(nn.Module, ABC, Generic[B]):
     defaults: ClassVar[dict[str, Any]] = {}
     needs: ClassVar[Any] = Backbone
     pooling: ClassVar[Pooling] = "max+mean"
-    views: ClassVar[int] = 1
+    views: int = 1
     steps: ClassVar[bool] = True
     supervised: ClassVar[bool] = False
     per_point: ClassVar[bool] = False

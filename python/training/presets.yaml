@@ -82,8 +82,18 @@ tiny:
       warmup: 0.05
       weight_decay: 0.05
       decay_all: false
-    epochs: 40
-    pointcmp: {dim: 128, depth: 1, heads: 4, decoder_width: 64}
+    epochs: 25
+    augment: {warp: 0.15}
+    pointcmp:
+      dim: 128
+      depth: 1
+      heads: 4
+      decoder_width: 64
+      matching: none
+      local_weight: 0.3
+      global_weight: 0.3
+      view_weight: 1
+      local_temperature: 0.1
   finetune videos: {<<: *tiny_video, epochs: 50, augment: {warp: 0.1}}
 
 shapenet:

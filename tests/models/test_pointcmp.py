@@ -55,7 +55,7 @@ def test_the_released_counts():
 def test_equations_4_to_6(matching):
     model, clips = make(matching=matching, mask_ratio=0.5, local_temperature=0.05), moving(3, 16, 64)
     with torch.no_grad():
-        losses, state = model.loss([Batch(clips)]), model._predict(clips)
+        losses, state = model.loss([Batch(clips)]), model._predict(*model._encode(clips))
         tokens, local, position, overall = state.tokens, [], [], []
         for b, segment in state.masked.all(2).nonzero().tolist():
             predicted, true_places = state.predicted[b, segment], state.positions[b, segment]
@@ -81,6 +81,36 @@ def test_equations_4_to_6(matching):
     assert {name: value.item() for name, value in losses.items()} == pytest.approx(expected, rel=1e-4)
 
 
+def test_each_clip_and_segment_must_pick_out_its_other_view():
+    first, second = moving(6, 16, 64).chunk(2)
+    model, paper = make(view_weight=0.5).eval(), make().eval()
+    with torch.no_grad():
+        losses, alone = model.loss([Batch(first), Batch(second)]), paper.loss([Batch(first)])
+        segments = [
+            torch.cat([model.encoder.backbone(part[None]).features[0].mean(1) for part in clip.split(4)])
+            for clip in (*first, *second)
+        ]
+        clips = model.contrast.clip_head(torch.stack([each.amax(0) for each in segments]))
+        expected = 0
+        for rows in (clips, model.contrast.segment_head(torch.cat(segments))):
+            for i, row in enumerate(rows):
+                partner = (i + len(rows) // 2) % len(rows)
+                others = [other for j, other in enumerate(rows) if j not in (i, partner)]
+                expected += info_nce(row, [rows[partner], *others], 0, 0.1) / len(rows)
+    assert (model.views, paper.views) == (2, 1)
+    assert losses["views"].item() == pytest.approx(expected, rel=1e-4)
+    assert losses["loss"].item() == pytest.approx(alone["loss"].item() + 0.5 * expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (1, 0), (1, 1)])
+def test_pretraining_continues_from_a_run_with_or_without_views(before, after):
+    source, model = make(view_weight=before).requires_grad_(False), make(view_weight=after)
+    model.start_from(source.apply(randomize))
+    assert torch.equal(model.regressor.mask_token, source.regressor.mask_token)
+    if before and after:
+        assert_close(model.contrast.state_dict(), source.contrast.state_dict())
+
+
 def test_a_masked_token_tells_the_regressor_only_its_place():
     regressor, tokens, places = make().regressor, torch.randn(2, 4, 3, 10), torch.randn(2, 4, 3, 3)
     hidden = torch.rand(2, 4, 3) < 0.3
@@ -100,6 +130,7 @@ ABLATIONS = [
     {"erase": "random"},
     {"matching": "none", "global_weight": 0},
     {"matching": "weights"},
+    {"matching": "none", "view_weight": 1},
     {"matching": "detached", "hard_negatives": 10, "dominant": 0.2, "key_pooling": "global"},
 ]
 
@@ -107,7 +138,7 @@ ABLATIONS = [
 @pytest.mark.parametrize("options", ABLATIONS, ids=str)
 def test_every_ablation_trains_exactly_the_parameters_that_it_declares(options):
     model = make(**options)
-    model.loss([Batch(moving(3, 16, 64))])["loss"].backward()
+    model.loss([Batch(moving(3, 16, 64)) for _ in range(model.views)])["loss"].backward()
     for name, parameter in model.named_parameters():
         assert (parameter.grad is not None) == parameter.requires_grad, name
         assert parameter.grad is None or parameter.grad.isfinite().all(), name

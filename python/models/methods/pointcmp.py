@@ -20,6 +20,7 @@ from ..registry import register
 from ..task import Method, Task
 from . import hard_samples
 from .token_prediction import FoldingDecoder, Regressor
+from .view_contrast import ViewContrast, cosines, projection_head
 
 
 @dataclass
@@ -45,8 +46,10 @@ class PointCMPConfig:
         key_pooling: Pool the global branch's keys by their maximum, or like the global token, as released.
         local_weight: Factor of the local loss.
         global_weight: Factor of the global loss.
+        view_weight: Factor of a loss of ours, which contrasts two augmented views of each clip. Above 0,
+            every clip is encoded twice.
         local_temperature: Divisor of the local branch's cosine similarities.
-        global_temperature: Divisor of the global branch's.
+        global_temperature: Divisor of the global branch's, and of those between views.
     """
 
     segments: int = bounded(4, 2, 256)
@@ -65,6 +68,7 @@ class PointCMPConfig:
     key_pooling: Literal["max", "global"] = "max"
     local_weight: float = bounded(1.0, 0)
     global_weight: float = bounded(1.0, 0)
+    view_weight: float = bounded(0.0, 0)
     local_temperature: float = bounded(0.01, 1e-4)
     global_temperature: float = bounded(0.1, 1e-4)
 
@@ -98,12 +102,6 @@ class _Pass(NamedTuple):
     predicted: Tensor
 
 
-def cosines(queries: Tensor, keys: Tensor) -> Tensor:
-    """(..., Q, C) and (..., K, C) -> (..., Q, K), in float32: a low temperature magnifies rounding."""
-    with torch.autocast(queries.device.type, enabled=False):
-        return F.normalize(queries.float(), dim=-1) @ F.normalize(keys.float(), dim=-1).mT
-
-
 @register("pointcmp")
 class PointCMP(Method[PSTNet]):
     options: ClassVar = {"pointcmp": PointCMPConfig}
@@ -119,21 +117,21 @@ class PointCMP(Method[PSTNet]):
             )
         encoder.backbone.check_size(frames // config.segments, encoder.preprocess.config.num_points)
         encoder.backbone.silence_unseen_taps(frames // config.segments)
-        self.head = nn.Sequential(
-            nn.Linear(encoder.dim, encoder.dim, bias=False),
-            nn.BatchNorm1d(encoder.dim),
-            nn.ReLU(),
-            nn.Linear(encoder.dim, config.dim),
-        )
+        self.head = projection_head(encoder.dim, config.dim)
         self.regressor = Regressor(config.dim, config.depth, config.heads)
         self.decoder = FoldingDecoder(config.dim, config.decoder_width)
         self.projection = nn.Linear(config.dim, config.dim)
+        self.contrast: ViewContrast | None = None
+        if config.view_weight:
+            self.contrast, self.views = ViewContrast(encoder.dim, config.dim, config.global_temperature), 2
         # DDP must know which parameters get no gradient.
         self.decoder.requires_grad_(config.local_weight > 0 and config.matching in ("weights", "chamfer"))
         self.projection.requires_grad_(config.global_weight > 0)
 
     def loss(self, views: list[Batch]) -> dict[str, Tensor]:
-        config, state = self.config, self._predict(views[0].joined())
+        config, batch = self.config, len(views[0])
+        positions, features = self._encode(torch.cat([view.joined() for view in views]))
+        state = self._predict(positions[:batch], features[:batch])
         terms: dict[str, Tensor] = {}
         loss = torch.zeros((), device=state.tokens.device)
         if config.local_weight:
@@ -144,17 +142,23 @@ class PointCMP(Method[PSTNet]):
             logits = torch.cat(self._global(state), 1) / config.global_temperature
             terms["global"] = F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
             loss = loss + config.global_weight * terms["global"]
+        if self.contrast is not None:
+            terms["views"] = self.contrast(features)
+            loss = loss + config.view_weight * terms["views"]
         return {"loss": loss, **terms}  # equation 6
 
-    def _predict(self, clips: Tensor) -> _Pass:
-        batch, segments = len(clips), self.config.segments
-        positions, features, _ = self.encoder.backbone(clips.unflatten(1, (segments, -1)).flatten(0, 1))
-        positions = positions.reshape(batch, segments, -1, 3)
+    def _encode(self, clips: Tensor) -> tuple[Tensor, Tensor]:
+        """The backbone's positions and features (B, L, N, ...), from each segment alone."""
+        shape = len(clips), self.config.segments, -1
+        positions, features, _ = self.encoder.backbone(clips.unflatten(1, shape[1:]).flatten(0, 1))
+        return positions.reshape(*shape, 3), features.reshape(*shape, features.shape[-1])
+
+    def _predict(self, positions: Tensor, features: Tensor) -> _Pass:
         tokens = self.head(features.flatten(0, 2)).view(*positions.shape[:3], -1).float()
         global_token = pool_frames(tokens)
         correlations = hard_samples.correlation(tokens.detach(), global_token.detach())
         hidden = self._choose_hidden(correlations.sum(-1))
-        masked = torch.zeros(batch, tokens.shape[1] * tokens.shape[2], dtype=torch.bool, device=clips.device)
+        masked = tokens.new_zeros(len(tokens), tokens.shape[1] * tokens.shape[2], dtype=torch.bool)
         masked = masked.scatter(1, hidden.flatten(1), True).view(tokens.shape[:3])
         predicted = self.regressor(tokens, positions, masked).float()
         return _Pass(positions, tokens, global_token, correlations, hidden, masked, predicted)
@@ -210,7 +214,7 @@ class PointCMP(Method[PSTNet]):
     @torch.no_grad()
     def analyze(self, points: Tensor) -> Analysis:
         """For preprocessed clips (B, T, N, 3)."""
-        state = self._predict(points)
+        state = self._predict(*self._encode(points))
         similarity, (pairs, hard) = state.correlations.sum(-1), self._global(state)
         dominant = hard_samples.dominant_tokens(similarity, self.config.dominant)
         others = pairs[~torch.eye(len(pairs), dtype=torch.bool, device=pairs.device)].view(
@@ -221,7 +225,8 @@ class PointCMP(Method[PSTNet]):
     def start_from(self, source: Task) -> None:
         super().start_from(source)
         if isinstance(source, PointCMP):
+            trained = dict(source.named_children())
             for name, part in self.named_children():
-                if part is not self.encoder:
-                    part.load_state_dict(source.get_submodule(name).state_dict())
+                if part is not self.encoder and name in trained:
+                    part.load_state_dict(trained[name].state_dict())
         self.encoder.backbone.silence_unseen_taps(self.encoder.cutting.frames // self.config.segments)
