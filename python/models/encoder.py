@@ -91,7 +91,7 @@ class Encoder(nn.Module, Generic[B]):
 
     def encode(self, points: Tensor) -> Tensor:
         """(B, dim) for inputs that are already cut and preprocessed."""
-        return self.backbone.pool(self.backbone(points, self.uses_cls), self.pooling)
+        return self.backbone.forward_pooled(points, self.pooling)
 
     def features(self, samples: Batch) -> Tensor:
         features, shares = self.cutting.map(lambda inputs: self.encode(self.preprocess(inputs)), samples)

@@ -82,7 +82,7 @@ tiny:
       warmup: 0.05
       weight_decay: 0.05
       decay_all: false
-    epochs: 25
+    epochs: 15
     augment: {warp: 0.15}
     pointcmp:
       dim: 128

@@ -81,6 +81,13 @@ def test_equations_4_to_6(matching):
     assert {name: value.item() for name, value in losses.items()} == pytest.approx(expected, rel=1e-4)
 
 
+def test_the_tokens_are_the_head_applied_to_each_segments_features():
+    model, clips = make(), moving(3, 16, 64)
+    tokens = model._predict(*model._encode(clips)).tokens.flatten(0, 2)
+    expected = model.head(model.encoder.backbone(clips.view(12, 4, 64, 3)).features.flatten(0, 2))
+    assert_close(tokens, expected, atol=1e-4, rtol=1e-4)
+
+
 def test_each_clip_and_segment_must_pick_out_its_other_view():
     first, second = moving(6, 16, 64).chunk(2)
     model, paper = make(view_weight=0.5).eval(), make().eval()

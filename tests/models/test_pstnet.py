@@ -37,6 +37,13 @@ def test_outputs_gradients_and_statistics_are_those_of_the_literal_layers(form, 
     assert_close(ours.state_dict(), plain.state_dict())
 
 
+def test_training_pools_before_the_last_map_with_the_same_result():
+    clips, ours = moving(2, 8, 64, torch.float64), PSTNet(PSTNetConfig(**SMALL)).double()
+    results = ours.forward_pooled(clips, "max"), plain_pstnet(ours, clips)[1].mean(2).amax(1)
+    assert_close(*results)
+    assert_close(*(torch.autograd.grad(each.square().sum(), list(ours.parameters())) for each in results))
+
+
 def test_the_full_size_is_the_published_one():
     network = PSTNet(PSTNetConfig())
     sizes = [sum(p.numel() for p in layer.parameters()) for layer in network.layers]

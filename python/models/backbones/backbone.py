@@ -63,6 +63,10 @@ class Backbone(nn.Module, ABC):
         """One vector per input, (B, pooled_width)."""
         return pool(tokens, self.parts(pooling))
 
+    def forward_pooled(self, points: Tensor, pooling: Pooling) -> Tensor:
+        """`pool` of `forward`, for which a backbone may know a shorter way."""
+        return self.pool(self(points, "cls" in self.parts(pooling)), pooling)
+
     def spread(self, tokens: Tokens, points: Tensor) -> Tensor:
         """A feature for each of the points, from the tokens around it."""
         return pointops.interpolate(points, tokens.positions, tokens.features)

@@ -100,16 +100,19 @@ class PSTConv(nn.Module):
 
         The first layer has no feature map, and takes any features already mapped.
         """
+        anchors, taps = self.taps(points, features)
+        return anchors, self._mix(taps, self.window.live_taps(points.shape[1]))
+
+    def taps(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        """`forward` without its last step, the linear map `mix`."""
         tubes = self.query(points)
         mapped = self.feature_map(features) if self.feature_map else features
         taps = pointops.tube_aggregate(
             points, tubes, self.offset_map, mapped, combine=self.combine, pool=self.pool
         ).flatten(3)  # (B, T', M, kernel * hidden), oldest tap first
         if self.norm_per_frame and self.norm.training:
-            taps = torch.stack([self._normalize(frame) for frame in taps.unbind(1)], 1)
-        else:
-            taps = self._normalize(taps)
-        return tubes.anchors, self._mix(taps.relu_(), self.window.live_taps(points.shape[1]))
+            return tubes.anchors, torch.stack([self._activate(frame) for frame in taps.unbind(1)], 1)
+        return tubes.anchors, self._activate(taps)
 
     def _mix(self, taps: Tensor, live: list[bool]) -> Tensor:
         """A tap that meets only padding has the same value at every anchor, so it is mapped once."""
@@ -118,8 +121,9 @@ class PSTConv(nn.Module):
         parts = zip(taps.chunk(len(live), -1), self.mix.weight.chunk(len(live), 1), live, strict=True)
         return reduce(add, (F.linear(tap if real else tap[0, 0, 0], weight) for tap, weight, real in parts))
 
-    def _normalize(self, taps: Tensor) -> Tensor:
-        return self.norm(taps.flatten(0, -2)).view(taps.shape)
+    def _activate(self, taps: Tensor) -> Tensor:
+        # ReLU comes first: in place on a view, it would make autograd copy the whole gradient.
+        return self.norm(taps.flatten(0, -2)).relu_().view(taps.shape)
 
     @torch.no_grad()
     def silence_unseen_taps(self, frames: int) -> None:

@@ -80,14 +80,29 @@ class PSTNet(Backbone):
 
     def forward(self, points: Tensor, cls: bool = False) -> Tokens:
         """(B, T, N, 3 + C) -> tokens at (B, T', M, 3)."""
+        return Tokens(*self.convs[-1](*self._last_inputs(points)))
+
+    @property
+    def last_map(self) -> nn.Linear:
+        return self.convs[-1].mix
+
+    def before_last_map(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The tokens' positions, and what `last_map` turns into their features.
+
+        That map is the largest product of all. Being linear, it can wait until after a mean over tokens,
+        or be merged with a linear layer that follows.
+        """
+        return self.convs[-1].taps(*self._last_inputs(points))
+
+    def _last_inputs(self, points: Tensor) -> tuple[Tensor, Tensor]:
         self.check_size(*points.shape[1:3])
         mapped = None
         if self.channel_map:  # at zero weights, the channels leave the first layer as it is without them
             mapped = self.channel_map(points[..., 3:]) + (1 if self.config.form == "msr" else 0)
         points, features = self.convs[0](points[..., :3], mapped)
-        for layer in self.convs[1:]:
+        for layer in self.convs[1:-1]:
             points, features = layer(points, features.relu())
-        return Tokens(points, features)
+        return points, features.relu()
 
     def named_layers(self) -> dict[str, str]:
         return {f"layer {i + 1}": f"layers.{i}:1" for i in range(len(LAYERS))}
@@ -97,6 +112,12 @@ class PSTNet(Backbone):
 
     def pool(self, tokens: Tokens, pooling: Pooling) -> Tensor:
         return pool_frames(tokens.features)
+
+    def forward_pooled(self, points: Tensor, pooling: Pooling) -> Tensor:
+        if not self.training:  # analyses watch the last layer's tokens
+            return super().forward_pooled(points, pooling)
+        _, taps = self.before_last_map(points)
+        return pool_frames(self.last_map(taps.mean(2, keepdim=True)))
 
     def spread(self, tokens: Tokens, points: Tensor) -> Tensor:
         """Each frame reads the tokens of the nearest frame that has some."""

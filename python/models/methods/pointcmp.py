@@ -130,8 +130,8 @@ class PointCMP(Method[PSTNet]):
 
     def loss(self, views: list[Batch]) -> dict[str, Tensor]:
         config, batch = self.config, len(views[0])
-        positions, features = self._encode(torch.cat([view.joined() for view in views]))
-        state = self._predict(positions[:batch], features[:batch])
+        positions, taps = self._encode(torch.cat([view.joined() for view in views]))
+        state = self._predict(positions[:batch], taps[:batch])
         terms: dict[str, Tensor] = {}
         loss = torch.zeros((), device=state.tokens.device)
         if config.local_weight:
@@ -143,18 +143,22 @@ class PointCMP(Method[PSTNet]):
             terms["global"] = F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
             loss = loss + config.global_weight * terms["global"]
         if self.contrast is not None:
-            terms["views"] = self.contrast(features)
+            terms["views"] = self.contrast(self.encoder.backbone.last_map(taps.mean(2)))
             loss = loss + config.view_weight * terms["views"]
         return {"loss": loss, **terms}  # equation 6
 
     def _encode(self, clips: Tensor) -> tuple[Tensor, Tensor]:
-        """The backbone's positions and features (B, L, N, ...), from each segment alone."""
+        """The backbone's output before its last map (B, L, N, ...), from each segment alone."""
         shape = len(clips), self.config.segments, -1
-        positions, features, _ = self.encoder.backbone(clips.unflatten(1, shape[1:]).flatten(0, 1))
-        return positions.reshape(*shape, 3), features.reshape(*shape, features.shape[-1])
+        positions, taps = self.encoder.backbone.before_last_map(clips.unflatten(1, shape[1:]).flatten(0, 1))
+        return positions.reshape(*shape, 3), taps.reshape(*shape, taps.shape[-1])
 
-    def _predict(self, positions: Tensor, features: Tensor) -> _Pass:
-        tokens = self.head(features.flatten(0, 2)).view(*positions.shape[:3], -1).float()
+    def _predict(self, positions: Tensor, taps: Tensor) -> _Pass:
+        first, *rest = self.head
+        tokens = F.linear(taps.flatten(0, 2), first.weight @ self.encoder.backbone.last_map.weight)
+        for layer in rest:
+            tokens = layer(tokens)
+        tokens = tokens.view(*positions.shape[:3], -1).float()
         global_token = pool_frames(tokens)
         correlations = hard_samples.correlation(tokens.detach(), global_token.detach())
         hidden = self._choose_hidden(correlations.sum(-1))

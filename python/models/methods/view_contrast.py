@@ -8,8 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..backbones.pstnet import pool_frames
-
 
 def cosines(queries: Tensor, keys: Tensor) -> Tensor:
     """(..., Q, C) and (..., K, C) -> (..., Q, K), in float32: a low temperature magnifies rounding."""
@@ -30,9 +28,8 @@ class ViewContrast(nn.Module):
         self.temperature = temperature
 
     def forward(self, features: Tensor) -> Tensor:
-        """The loss for the backbone's features (2 B, L, N, C): all first views, then all second ones."""
-        clips = self.clip_head(pool_frames(features))
-        segments = self.segment_head(features.mean(2).flatten(0, 1))
+        """The loss for each segment's mean features (2 B, L, C): all first views, then all second ones."""
+        clips, segments = self.clip_head(features.amax(1)), self.segment_head(features.flatten(0, 1))
         return self._find_partners(clips) + self._find_partners(segments)
 
     def _find_partners(self, rows: Tensor) -> Tensor:
