@@ -154,7 +154,7 @@ class PointCMP(Method[PSTNet]):
         return positions.reshape(*shape, 3), taps.reshape(*shape, taps.shape[-1])
 
     def _predict(self, positions: Tensor, taps: Tensor) -> _Pass:
-        first, *rest = self.head
+        first, *rest = self.head  # two linear maps in a row are cheaper as one
         tokens = F.linear(taps.flatten(0, 2), first.weight @ self.encoder.backbone.last_map.weight)
         for layer in rest:
             tokens = layer(tokens)

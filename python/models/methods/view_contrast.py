@@ -1,7 +1,7 @@
 """Our addition to PointCMP: a clip, and each of its segments, must pick out its own second view.
 
-The paper's losses compare a clip only with itself, so they reward whatever tells clips apart, such as a
-person's build. What the augmentation changes between two views is of no use here.
+The paper's losses compare a clip only with itself, so they can be met by whatever tells clips apart,
+such as a person's build. What the augmentation changes between two views is of no use here.
 """
 
 import torch
