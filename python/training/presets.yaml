@@ -103,12 +103,12 @@ builtin:
   pretrain clouds: {<<: *tiny_pretraining, method: hybrid}
   pretrain moco: *tiny_contrast
   pretrain hybrid: *tiny_contrast
-  pretrain fresh:
+  pretrain clouds fresh:
     augment: {rotate: z, rotated: 0.4, mirror: true, scale: 1.3}
     epochs: 14
     lr: 1.5e-3
     warmup: 0.065
-  pretrain continued: {augment: {rotate: auto}, epochs: 10, min_steps: 200, lr: 3.0e-4}
+  pretrain clouds continued: {augment: {rotate: auto}, epochs: 10, min_steps: 200, lr: 3.0e-4}
   finetune clouds: {<<: *tiny_finetuning, augment: {<<: *mild, rotate: auto}, epochs: 14, lr: 7.0e-4}
   finetune points: {<<: *tiny_points, min_steps: 500, lr: 2.0e-3}
   scenes: {augment: {<<: *upright, rotated: 1}}

@@ -25,7 +25,7 @@ def test_flags_beat_the_file_and_the_file_beats_the_preset(tmp_path):
     )
     model = options["model"]
     assert (options["epochs"], model["heads"], options["lr"], model["depth"]) == (9, 8, 3e-4, 5)
-    assert model["width"] == PRESETS["tiny"]["pretrain clouds"]["model"]["width"]
+    assert model["width"] == PRESETS["tiny"]["fresh clouds"]["model"]["width"]
     assert options["weight_decay"] == 0.05
 
 
@@ -39,7 +39,7 @@ def test_the_papers_presets_hold_their_recipes():
         "pointmae-modelnet40": 0,
     }
     assert expected.items() <= unfreeze.items()
-    for name in set(presets_for("pretrain")) - {"tiny", "pointcmp-msr", "pointcmp-ntu"}:
+    for name in set(presets_for("pretrain")) - {"tiny", "builtin", "pointcmp-msr", "pointcmp-ntu"}:
         options = resolved("pretrain", name)
         schedule = options["lr"], options["batch_size"], options["warmup"] * options["epochs"]
         assert schedule == pytest.approx((1e-3, 128, 10)) and options["min_steps"] == 0
