@@ -81,6 +81,7 @@ def main() -> None:
         feeds[-1]["points"][..., :3] /= clouds.config.scale or 1
         in_torch.append(partial(model, points))
         if isinstance(model, Segmenter) and model.categories:
+            assert clouds.classes and clouds.labels is not None
             category = clouds.classes[clouds.labels[index]]
             feeds[-1]["category"] = np.array([list(model.categories).index(category)])
             in_torch[-1] = partial(model, points, [category])

@@ -154,9 +154,9 @@ class PointCMP(Method[PSTNet]):
         return positions.reshape(*shape, 3), taps.reshape(*shape, taps.shape[-1])
 
     def _predict(self, positions: Tensor, taps: Tensor) -> _Pass:
-        first, *rest = self.head  # two linear maps in a row are cheaper as one
-        tokens = F.linear(taps.flatten(0, 2), first.weight @ self.encoder.backbone.last_map.weight)
-        for layer in rest:
+        merged = self.head.get_parameter("0.weight") @ self.encoder.backbone.last_map.weight
+        tokens = F.linear(taps.flatten(0, 2), merged)  # two linear maps in a row are cheaper as one
+        for layer in list(self.head)[1:]:
             tokens = layer(tokens)
         tokens = tokens.view(*positions.shape[:3], -1).float()
         global_token = pool_frames(tokens)
