@@ -173,14 +173,19 @@ def adjust(batch: Batch, scale: float | None, axes: list[str], up: str | None) -
         batch = replace(batch, points=batch.points * scale)
     for axis in set(axes) - {"", up} if up else ():
         chosen = torch.tensor([own == axis for own in axes], device=batch.points.device)[:, None, None]
-        turned = {"points": batch.points} | {
-            name: values for name, values in batch.channels.items() if name == "normal"
-        }
-        turned = {
-            name: torch.where(chosen, turn(values, axis, str(up)), values) for name, values in turned.items()
-        }
-        batch = replace(batch, points=turned.pop("points"), channels=batch.channels | turned)
+        batch = turn_batch(batch, axis, str(up), chosen)
     return batch
+
+
+def turn_batch(batch: Batch, up: str, new_up: str, chosen: torch.Tensor | None = None) -> Batch:
+    """Turn the points and normals of all clouds, or of the chosen ones (B, 1, 1)."""
+
+    def turned(vectors: torch.Tensor) -> torch.Tensor:
+        result = turn(vectors, up, new_up)
+        return result if chosen is None else torch.where(chosen, result, vectors)
+
+    normals = {"normal": turned(batch.channels["normal"])} if "normal" in batch.channels else {}
+    return replace(batch, points=turned(batch.points), channels=batch.channels | normals)
 
 
 def turn(vectors: torch.Tensor, up: str, new_up: str) -> torch.Tensor:

@@ -6,6 +6,7 @@ uses, and a changed default, a renamed option or a renamed tensor needs a new FO
 
 import os
 from dataclasses import asdict, dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,6 +71,8 @@ def read_description(run: Path) -> Description:
     file = run / CONFIG_FILE
     if not file.is_file():
         cause = f"it has no {CONFIG_FILE}" if run.is_dir() else "no such folder"
+        if get_close_matches(str(run).lower(), [BUILTIN.name], cutoff=0.8):
+            cause += f"; the packaged encoder is called {BUILTIN.name}"
         raise FileNotFoundError(f"{run} is not a run: {cause}")
     try:
         content = yaml.safe_load(file.read_bytes())

@@ -75,9 +75,9 @@ class Encoder(nn.Module, Generic[B]):
         prepared, (origin, unit) = self.prepare(batch)
         positions, features, cls = self.backbone(prepared.joined(), self.uses_cls)
         positions = (positions.flatten(1, -2) * unit + origin).view(positions.shape)
-        return Tokens(
-            turn(positions, "z", self.preprocess.up) if self.preprocess.up else positions, features, cls
-        )
+        if self.preprocess.up:
+            positions = turn(positions, self.preprocess.network_up, self.preprocess.up)
+        return Tokens(positions, features, cls)
 
     def point_features(self, raw: Any) -> Tensor:
         """(B, N, width): a row for every point, which is zero for an absent one. A video is one clip."""
@@ -140,16 +140,13 @@ def cutting_for(description: Description) -> Cutting:
 
 def preprocess_for(description: Description) -> Preprocess:
     config, channels = description.group("preprocess", PreprocessConfig), description.measured.channels
+    reading, scenes = description.group("data_options", DataConfig), description.group("scenes", SceneConfig)
+    network_up = "z" if scenes.cut else description.measured.up or reading.up or "z"
+    up = None if reading.up == network_up else reading.up
     if description.video:
-        reading = description.group("data_options", DataConfig)
-        return ClipPreprocess(
-            config, channels, reading.frame_points if reading.frame_sampling == "spread" else None
-        )
-    scenes = description.group("scenes", SceneConfig)
-    if not scenes.cut:
-        return Preprocess(config, channels)
-    up = description.group("data_options", DataConfig).up
-    return Preprocess(config, channels, scenes.radius, None if up == "z" else up)
+        frame_points = reading.frame_points if reading.frame_sampling == "spread" else None
+        return ClipPreprocess(config, channels, frame_points, up, network_up)
+    return Preprocess(config, channels, scenes.radius if scenes.cut else None, up, network_up)
 
 
 def build_encoder(description: Description, pooling: Pooling) -> Encoder:

@@ -14,7 +14,7 @@ import pointops
 from ..data.batch import Batch, pad, present, split_channels
 from ..data.checks import bounded, check_bounds
 from ..data.collection import points_and_channels
-from ..data.dataset import adjust
+from ..data.dataset import turn_batch
 from ..data.sampling import spread
 from .placement import Placement, ground, sphere, strays
 
@@ -51,7 +51,7 @@ class PreprocessConfig:
 class Preprocess(nn.Module):
     """For clouds. With a `column_radius` they are crops of a scene, and keep their size and height.
 
-    The network takes scenes with z up; `up` is the axis of the caller's own, if that is another.
+    `up` is the vertical axis of the caller's clouds, if the network has learned another, `network_up`.
     """
 
     axes: tuple[str, ...] = ("B", "N")
@@ -65,10 +65,11 @@ class Preprocess(nn.Module):
         channels: Statistics | None = None,
         column_radius: float | None = None,
         up: str | None = None,
+        network_up: str = "z",
     ) -> None:
         super().__init__()
         self.config, self.statistics, self.column_radius = config, dict(channels or {}), column_radius
-        self.up = up
+        self.up, self.network_up = up, network_up
         self.widths = {name: len(values["mean"]) for name, values in self.statistics.items()}
         for name in ("mean", "deviation"):
             columns = [value for values in self.statistics.values() for value in values[name]]
@@ -113,7 +114,7 @@ class Preprocess(nn.Module):
             )
         raw = raw.to(self.mean.device, torch.float64 if raw.dtype == torch.float64 else torch.float32)
         batch = Batch(raw[..., :3], split_channels(raw[..., 3:], self.widths))
-        return adjust(batch, None, [self.up] * len(batch), "z") if self.up else batch
+        return turn_batch(batch, self.up, self.network_up) if self.up else batch
 
     def prepare(self, raw: Batch, draw: Draw, count: int | None = None) -> tuple[Batch, Placement]:
         """The network's input, and where it was. With a `count`, so many points and no repeats."""
@@ -198,9 +199,14 @@ class ClipPreprocess(Preprocess):
     axes = ("B", "T", "N")
 
     def __init__(
-        self, config: PreprocessConfig, channels: Statistics | None = None, frame_points: int | None = None
+        self,
+        config: PreprocessConfig,
+        channels: Statistics | None = None,
+        frame_points: int | None = None,
+        up: str | None = None,
+        network_up: str = "z",
     ) -> None:
-        super().__init__(config, channels)
+        super().__init__(config, channels, None, up, network_up)
         self.frame_points = frame_points
 
     def prepare(self, raw: Batch, draw: Draw, count: int | None = None) -> tuple[Batch, Placement]:

@@ -117,6 +117,8 @@ def _open(
     description.measured.up = (
         "z" if scenes else clouds.up and ((source and source.description.measured.up) or clouds.up)
     )
+    if clouds.up not in (None, description.measured.up):  # the model will be given more such clouds
+        derive(description, "data_options.up", clouds.up)
     _check_source(description, source)
     return description, catalogue, replace(clouds, up=description.measured.up)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_allclose
 from pointops.data.synthetic.shapes import write_shapes
 from pointops.data.synthetic.solids import turned
 from pointops.models import load, load_task, save
@@ -55,6 +56,29 @@ def test_clouds_are_turned_only_if_they_face_all_ways(aligned, up, rng, tmp_path
     run = finetune(data, tmp_path / "run", preset="builtin", data_options={"up": up}, **MICRO)
     assert read_description(run).options["augment"]["rotate"] == ("none" if aligned else up)
     assert ("along the axes" if aligned else f"about {up}") in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("known_from", ["option", "benchmark"])
+def test_a_model_takes_clouds_as_its_training_data_had_them(known_from, rng, tmp_path, monkeypatch):
+    clouds = rng.normal(size=(8, 200, 3)) * rng.uniform(0.2, 2, (8, 1, 3))
+    for index, cloud in enumerate(clouds):
+        (folder := tmp_path / "data" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{index}.npy", cloud)
+    options = {"data_options": {"up": "y"}} if known_from == "option" else {}
+    with monkeypatch.context() as patch:
+        if known_from == "benchmark":
+            patch.setattr("pointops.data.opening.up_axis", lambda config, layout: "y")
+        run = finetune(tmp_path / "data", tmp_path / "run", encoder="builtin", linear=True, **options)
+    expected = embed(run, turned(clouds, 0, np.pi / 2), data_options={"up": "z"})["features"]
+    assert_allclose(embed(run, clouds)["features"], expected, atol=1e-4)
+    assert_allclose(load(run).encoder(clouds).detach(), expected, atol=1e-4)
+    centers = load(run).encoder.tokens(clouds).positions.double()
+    assert torch.cdist(centers, torch.from_numpy(clouds)).amin(2).max() < 1e-4
+
+
+def test_a_mistyped_name_gets_a_hint():
+    with pytest.raises(FileNotFoundError, match="is called builtin"):
+        load("Built-in")
 
 
 def test_its_key_encoder_starts_as_the_encoder():
