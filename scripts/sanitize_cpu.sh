@@ -8,9 +8,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 build=$(realpath -m "${BUILD_DIR:-build/sanitize}")
 compiler=${CXX:-g++}
+# Kernels that this processor cannot run would take minutes to build, and show nothing.
+if grep -qw avx512f /proc/cpuinfo; then avx512=ON; else avx512=OFF; fi
 
 POINTOPS_CUDA=OFF cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER="$compiler" \
-  -DPOINTOPS_SANITIZE=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$build/pointops" \
+  -DPOINTOPS_SANITIZE=ON -DPOINTOPS_AVX512="$avx512" \
+  -DCMAKE_BUILD_TYPE=None -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$build/pointops" \
   -DSKBUILD_PROJECT_VERSION="$(sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)" \
   -DPython_EXECUTABLE="$(command -v python)" -Dpybind11_DIR="$(python -m pybind11 --cmakedir)"
 cmake --build "$build"

@@ -20,7 +20,9 @@ std::vector<Target> targets() {
 #ifdef __x86_64__
   const Features features = processor_features();
   if (features.avx2) found.push_back({"avx2", &avx2::kBackend});
+#ifdef POINTOPS_WITH_AVX512
   if (features.avx512) found.push_back({"avx512", &avx512::kBackend});
+#endif
 #endif
   return found;
 }
