@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 SCENE_PROBES = 9  # scenes that are looked at
 PROBE_POINTS = 2**22  # about so many points are read for any other measurement
-HEADING_PROBES = 100
+HEADING_PROBES, SIZE_PROBES = 100, 256  # samples that are looked at, unless they are large
 SKEW_OF_FREE_HEADINGS = 0.5  # random headings give about 1, and aligned CAD models 0.05 to 0.3
 UNIT_GAP = 50  # scenes or videos that differ more in size are in different units
 UNIT_REMEDY = (
@@ -73,7 +73,7 @@ def fit_to_data(description: Description, train: Clouds, source: Source | None, 
 def _face_all_ways(clouds: Clouds, up: str) -> bool:
     """Seen from above, a cloud that lies along the axes is stretched along one of them, and not skewed."""
     plan, moments = [i for i, axis in enumerate("xyz") if axis != up], []
-    for batch in _some_samples(clouds, HEADING_PROBES):
+    for batch in _some_samples(clouds, _probe_count(clouds, HEADING_PROBES)):
         covariance = batch.points[present(batch.points)][:, plan].double().T.cov(correction=0)
         moments.append((covariance / covariance.trace()).nan_to_num())
     xx, xy, _, yy = torch.stack(moments).flatten(1).T
@@ -110,7 +110,7 @@ def _fit_lengths(description: Description, train: Clouds, source: Source | None)
 def _measure_sizes(description: Description, train: Clouds, source: Source | None) -> None:
     """Record the range of sizes, and refuse data that a preset's or encoder's lengths cannot suit."""
     cutting, preprocess = cutting_for(description), preprocess_for(description)
-    count = int(np.clip(PROBE_POINTS // np.median(train.sizes), SCENE_PROBES, 256))
+    count = _probe_count(train, SIZE_PROBES)
     sizes = torch.cat([cutting.sizes(preprocess.radius, batch) for batch in _some_samples(train, count)])
     names = train.names[_some_indices(train, count)][(sizes > 0).numpy()]
     if not len(sizes := sizes[sizes > 0]):
@@ -189,6 +189,10 @@ def _fit_schedule(description: Description, inputs: int, source: Source | None, 
     if options.cka and inputs < 4:
         raise ValueError(f"cka needs at least 4 samples to train on, got {inputs}")
     return steps * description.options["repeats"]
+
+
+def _probe_count(clouds: Clouds, most: int) -> int:
+    return int(np.clip(PROBE_POINTS // np.median(clouds.sizes), SCENE_PROBES, most))
 
 
 def _some_indices(clouds: Clouds, count: int) -> np.ndarray:

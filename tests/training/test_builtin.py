@@ -9,7 +9,7 @@ from pointops.data.synthetic.solids import turned
 from pointops.models import load, load_task, save
 from pointops.models.description import BUILTIN, read_description
 from pointops.report import explain
-from pointops.training import embed, evaluate, finetune, pretrain, resume
+from pointops.training import embed, evaluate, finetune, fitting, pretrain, resume
 from pointops.training.presets import Request
 from torch.testing import assert_close
 
@@ -56,6 +56,20 @@ def test_clouds_are_turned_only_if_they_face_all_ways(aligned, up, rng, tmp_path
     run = finetune(data, tmp_path / "run", preset="builtin", data_options={"up": up}, **MICRO)
     assert read_description(run).options["augment"]["rotate"] == ("none" if aligned else up)
     assert ("along the axes" if aligned else f"about {up}") in capsys.readouterr().err
+
+
+def test_few_large_clouds_are_read_to_tell_their_headings(rng, tmp_path, monkeypatch):
+    looked_at, some_samples = [], fitting._some_samples
+
+    def counting(clouds, count):
+        looked_at.append(count)
+        return some_samples(clouds, count)
+
+    monkeypatch.setattr(fitting, "_some_samples", counting)
+    monkeypatch.setattr(fitting, "PROBE_POINTS", 2000)
+    data = [(cloud, i % 2) for i, cloud in enumerate(rng.normal(size=(40, 200, 3)))]
+    finetune(data, tmp_path / "run", preset="builtin", **MICRO)
+    assert looked_at == [10]
 
 
 @pytest.mark.parametrize("known_from", ["option", "benchmark"])
