@@ -62,6 +62,7 @@ def test_a_cloud_has_the_same_id_in_any_file(tmp_path, rng):
 ONES = np.ones((2, 5, 3))
 BAD = {
     "holds no file": lambda d: (d / "README").write_text("x"),
+    r"walk\.mat hold depth videos, they need --video": lambda d: (d / "walk.mat").touch(),
     r"a\.h5: ": lambda d: (d / "a.h5").write_text("not HDF5"),
     r"a\.npy: ": lambda d: np.save(d / "a.npy", np.array([{}, {}, {}])),
     r"b\.npy: ": lambda d: (np.save(d / "b.npy", ONES), os.truncate(d / "b.npy", 200)),

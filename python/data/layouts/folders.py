@@ -4,6 +4,7 @@ import os
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import NoReturn
 
 from ..config import DataConfig, option
 from ..files import UNLABELLED, is_unlabelled, listing, may_matter, natural_key, normalise, suffix
@@ -14,6 +15,7 @@ from .named_splits import Folder, file_splits, folder_splits
 from .sources import Layout, Source
 from .split_names import SplitNames, compare, mentions, settle, split_named
 
+_VIDEO_SUFFIXES = (".png", ".mat")
 _CC3D_BATCH = re.compile(r"batch_\d\d")
 _FOLD = re.compile(r"(fold|split)[-_ ]?\d+", re.IGNORECASE)
 _IF_NO_SPLIT = (
@@ -63,8 +65,7 @@ def folder_layout(root: Path, config: DataConfig, video: bool, table_has_splits:
         ignored = _without(list(dict.fromkeys(ignored + labels)), list(matched.values()))
         no_classes = replaced if len(replaced) == 1 else set()
     if not found:
-        suffixes = [*PARSERS, ".png", ".mat"] if video else PARSERS
-        raise ValueError(f"{root} holds no file that ends in {', '.join(suffixes)}")
+        _refuse_empty(root, ignored, video)
 
     sources, doubtful = _name_sources(root, found, no_classes)
     if lists:
@@ -95,6 +96,17 @@ def folder_layout(root: Path, config: DataConfig, video: bool, table_has_splits:
     if not config.labels:
         _note_choices(layout, root, frame_folders)
     return layout
+
+
+def _refuse_empty(root: Path, ignored: list[str], video: bool) -> NoReturn:
+    suffixes = [*PARSERS, *_VIDEO_SUFFIXES] if video else PARSERS
+    message = f"{root} holds no file that ends in {', '.join(suffixes)}"
+    if not video and (depth := [path for path in ignored if suffix(path) in _VIDEO_SUFFIXES]):
+        message += (
+            f". If files such as {_some(root, depth[:1])} hold depth videos, they need --video, "
+            "and an encoder that was trained on videos"
+        )
+    raise ValueError(message)
 
 
 def _name_sources(root: Path, found: list[str], no_classes: set[str]) -> tuple[list[Source], list[str]]:
