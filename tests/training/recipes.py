@@ -10,9 +10,8 @@ KINDS = ["mae", "moco", "hybrid", "unfreezing", "pointcmp", "video", "scenes"]
 def train(kind, data, out, encoder, **options):
     """6 steps, or 4 beside a validation split; the backbone is unfrozen halfway."""
     if kind == "pointcmp":
-        return pretrain(
-            data.with_name("motions"), out, method=kind, **MICRO_VIDEO | {"pointcmp": POINTCMP} | options
-        )
+        every_loss = {"pointcmp": POINTCMP | {"view_weight": 1}}
+        return pretrain(data.with_name("motions"), out, method=kind, **MICRO_VIDEO | every_loss | options)
     if kind == "video":  # with SGD, whose state grows when the backbone unfreezes
         return finetune(data.with_name("motions"), out, video=True, unfreeze_epoch=1, **MICRO_VIDEO | options)
     if kind == "scenes":
