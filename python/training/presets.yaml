@@ -110,6 +110,7 @@ builtin:
     warmup: 0.065
   pretrain clouds continued: {augment: {rotate: auto}, epochs: 10, min_steps: 200, lr: 3.0e-4}
   finetune clouds: {<<: *tiny_finetuning, augment: {<<: *mild, rotate: auto}, epochs: 14, lr: 7.0e-4}
+  finetune linear: {linear_penalty: 10}
   finetune points: {<<: *tiny_points, min_steps: 500, lr: 2.0e-3}
   scenes: {augment: {<<: *upright, rotated: 1}}
   finetune points scenes: {<<: *tiny_scenes, lr: 2.0e-3}
